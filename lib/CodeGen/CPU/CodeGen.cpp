@@ -5,7 +5,6 @@
 #include "VTC/CodeGen/Common/EqualKernels.h"
 #include "VTC/CodeGen/Common/Tiling.h"
 #include "VTC/Dialect/VTensor/IR/Expansion.h"
-#include "VTC/Dialect/VTensor/IR/NestedProducts.h"
 #include "VTC/Dialect/VTensor/IR/SmallProduct.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -58,7 +57,8 @@ static LogicalResult emitKernel(vtensor::KernelOp kernel, SymbolTable &entries,
     return kernel.emitOpError()
            << "'" << kernel.getName()
            << "' has an inlined reduction or a span, which only a GPU takes";
-  if (!llvm::all_of(kernel.getOps<vtensor::AttentionOp>(), vtensor::hasSoftmax))
+  if (!llvm::all_of(kernel.getOps<vtensor::AttentionOp>(),
+                    std::mem_fn(&vtensor::AttentionOp::hasSoftmax)))
     return kernel.emitOpError()
            << "'" << kernel.getName()
            << "' has attention without a softmax, which only a GPU takes";

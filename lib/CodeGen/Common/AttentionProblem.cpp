@@ -3,7 +3,6 @@
 #include "VTC/CodeGen/Common/AttentionProblem.h"
 
 #include "VTC/CodeGen/Common/SingleStep.h"
-#include "VTC/Dialect/VTensor/IR/NestedProducts.h"
 #include "VTC/IndexMap/Access.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -32,7 +31,7 @@ static int64_t tune(const vtensor::Symbols &symbols, const Expr &size,
 AttentionProblem::AttentionProblem(vtensor::AttentionOp op, bool isSingleStep)
     : query(op.getQuery()), key(op.getKey()), value(op.getValue()),
       extras(op.getExtras()), modifier(&op.getModifier().front()),
-      hasSoftmax(vtensor::hasSoftmax(op)),
+      hasSoftmax(op.hasSoftmax()),
       numKeys(getDomain(key).getExtents().end()[-2]),
       depth(op.getKey().getType().getShape().back()),
       width(op.getValue().getType().getShape().back()),

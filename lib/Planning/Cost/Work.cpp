@@ -3,7 +3,6 @@
 #include "Work.h"
 
 #include "VTC/Dialect/VTensor/IR/Mask.h"
-#include "VTC/Dialect/VTensor/IR/NestedProducts.h"
 #include "VTC/Dialect/VTensor/IR/SmallProduct.h"
 
 using namespace mlir;
@@ -380,7 +379,7 @@ static Attention getAttention(AttentionOp op, const Work::Context &context) {
       getDomain(op.getQuery()).getExtents().end()[-2].hasSymbol();
   result.scoreOperations = double(getBodyCost(op));
   result.positions = result.rows / sharing;
-  result.hasSoftmax = hasSoftmax(op);
+  result.hasSoftmax = op.hasSoftmax();
   result.hasMasks =
       !Masks(op.getModifier().front(), /*trustsLowest=*/true).empty();
   if (auto band = op->getAttrOfType<DenseI64ArrayAttr>(kBandAttr);

@@ -58,7 +58,6 @@ public:
   mlir::Value query, key, value;
   SmallVector<mlir::Value> extras;
   mlir::Block *modifier;
-  /// See NestedProducts.h.
   bool hasSoftmax;
   Expr numGroups = 1, numRows = 1, numKeys;
   /// The same if they are static, and otherwise the values to tune for.

@@ -7,8 +7,6 @@
 
 #include "VTC/Dialect/VTensor/IR/Mask.h"
 
-#include "VTC/Dialect/VTensor/IR/NestedProducts.h"
-
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
@@ -270,7 +268,8 @@ Masks::Masks(Block &modifier, bool trustsLowest)
   bool isFlat = llvm::none_of(
       modifier, [](Operation &op) { return op.getNumRegions() != 0; });
   // Without a softmax, a low score hides nothing.
-  bool mayHide = isFlat && hasSoftmax(modifier.getParentOp());
+  bool mayHide =
+      isFlat && cast<AttentionOp>(modifier.getParentOp()).hasSoftmax();
   for (Operation &op : modifier) {
     if (std::optional<Mask> mask = mayHide ? match(&op) : std::nullopt) {
       masks.push_back(*mask);

@@ -67,6 +67,27 @@ static void printTensorMaps(AsmPrinter &printer, ArrayRef<TensorMapAttr> maps) {
   printer << ']';
 }
 
+/// Parses `no_softmax`, and the attributes, which may hold its older spelling.
+static ParseResult parseNoSoftmax(OpAsmParser &parser, UnitAttr &noSoftmax,
+                                  NamedAttrList &attributes) {
+  bool hasKeyword = succeeded(parser.parseOptionalKeyword("no_softmax"));
+  if (parser.parseOptionalAttrDict(attributes))
+    return failure();
+  if (attributes.erase(AttentionOp::kOldNoSoftmaxAttr) || hasKeyword)
+    noSoftmax = parser.getBuilder().getUnitAttr();
+  return success();
+}
+
+static void printNoSoftmax(OpAsmPrinter &printer, AttentionOp op, UnitAttr,
+                           DictionaryAttr attributes) {
+  if (!op.hasSoftmax())
+    printer << " no_softmax";
+  printer.printOptionalAttrDict(attributes.getValue(),
+                                {op.getZeroNanRowsAttrName(),
+                                 op.getNoSoftmaxAttrName(),
+                                 AttentionOp::kOldNoSoftmaxAttr});
+}
+
 namespace vtc {
 static llvm::hash_code hash_value(const Coords &coords) {
   return llvm::hash_combine_range(coords);

@@ -1,7 +1,6 @@
 //===- Commit.cpp - Form kernels from a plan ------------------------------===//
 
 #include "VTC/Dialect/VTensor/IR/Mask.h"
-#include "VTC/Dialect/VTensor/IR/NestedProducts.h"
 #include "VTC/Dialect/VTensor/IR/SmallProduct.h"
 #include "VTC/Dialect/VTensor/Transforms/Passes.h"
 #include "VTC/Dialect/VTensor/Transforms/Plan.h"
@@ -134,9 +133,11 @@ void BodyBuilder::buildCompute(Operation *op) {
 
   Operation *clone = builder.clone(*op, mapping);
   clone->setDiscardableAttrs(ArrayRef<NamedAttribute>());
-  for (StringRef name : {kBandAttr, kInlinedAttr, kNoSoftmaxAttr, kSpanAttr})
+  for (StringRef name : {kBandAttr, kInlinedAttr, kSpanAttr})
     if (Attribute value = op->getAttr(name))
       clone->setAttr(name, value);
+  if (auto attention = dyn_cast<AttentionOp>(op))
+    cast<AttentionOp>(clone).setNoSoftmax(!attention.hasSoftmax());
   for (auto [result, cloned] :
        llvm::zip_equal(op->getResults(), clone->getResults()))
     built[result] = cloned;

@@ -2,7 +2,6 @@
 
 #include "AttentionMatch.h"
 
-#include "VTC/Dialect/VTensor/IR/NestedProducts.h"
 #include "VTC/Dialect/VTensor/Transforms/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -180,10 +179,8 @@ void AttentionMatch::rewrite(RewriterBase &rewriter) {
   auto attention = AttentionOp::create(
       rewriter, loc, getTensorType(getShapeWith(numRows, width), f32),
       operands[0], operands[1], operands[2], ArrayRef(operands).drop_front(3),
-      zeroNanRows);
+      zeroNanRows, /*no_softmax=*/!hasSoftmax);
   attention.getModifier().push_back(modifier);
-  if (!hasSoftmax)
-    attention->setAttr(kNoSoftmaxAttr, rewriter.getUnitAttr());
 
   // The product's result has its parallel loops in their order.
   auto getResultDim = [&](unsigned loop) {

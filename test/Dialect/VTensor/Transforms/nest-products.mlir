@@ -6,7 +6,7 @@
 
 // CHECK-LABEL: @narrow_layers_of_many_rows
 // CHECK-NOT: linalg.generic
-// CHECK: vtensor.attention %arg0, {{.*}} {vtensor.no_softmax}
+// CHECK: vtensor.attention %arg0, {{.*}} no_softmax :
 // CHECK: math.tanh
 func.func @narrow_layers_of_many_rows(%x: tensor<3136x96xf32>) -> tensor<3136x96xf32> {
   %up = vtensor.weight "up" in "" at 0 : tensor<96x384xf32>

@@ -145,17 +145,32 @@ def VTensor_AttentionOp : VTensor_Op<"attention", [Pure, IsolatedFromAbove]> {
     place, and yields the f32 score that enters the softmax along `S`. A row
     whose softmax is NaN, as when all its scores are minus infinity, gives NaN;
     with `zero_nan_rows` its weights count as 0 instead.
+
+    With `no_softmax` the scores are themselves the weights of the values, so
+    the op is two products back to back. Only a GPU takes it. The attribute
+    `vtensor.no_softmax` is an older spelling of the same.
   }];
   let arguments = (ins AnyRankedTensor:$query, AnyRankedTensor:$key,
                        AnyRankedTensor:$value,
                        Variadic<AnyRankedTensor>:$extras,
-                       UnitAttr:$zero_nan_rows);
+                       UnitAttr:$zero_nan_rows, UnitAttr:$no_softmax);
   let results = (outs RankedTensorOf<[F32]>:$result);
   let regions = (region SizedRegion<1>:$modifier);
   let assemblyFormat = [{
     $query `,` $key `,` $value (`extras` `(` $extras^ `:` type($extras) `)`)?
-    (`zero_nan_rows` $zero_nan_rows^)? attr-dict `:`
+    (`zero_nan_rows` $zero_nan_rows^)?
+    `` custom<NoSoftmax>($no_softmax, attr-dict) `:`
     type($query) `,` type($key) `,` type($value) `->` type($result) $modifier
+  }];
+  let extraClassDeclaration = [{
+    /// The older spelling of `no_softmax`. The op's own parser upgrades it, but
+    /// the generic form and bytecode bypass that, so ask `hasSoftmax`.
+    static constexpr ::llvm::StringLiteral kOldNoSoftmaxAttr =
+        "vtensor.no_softmax";
+
+    bool hasSoftmax() {
+      return !getNoSoftmax() && !(*this)->hasAttr(kOldNoSoftmaxAttr);
+    }
   }];
   let hasRegionVerifier = 1;
 }
@@ -193,10 +208,13 @@ def VTensor_KernelOp : VTensor_Op<"kernel", [
 
     Element `i` of a stored value depends on an anchor only through the anchor's
     element `i`, or in a reduction through the element of the row that holds `i`.
-    Likewise one reduction reads another only in its own row. On a GPU, a product
-    of a few rows is the exception: its kernel may also hold reductions marked
-    `vtensor.inlined`, and with `vtensor.span` its epilogue may read other
-    elements of a row and store a part of the result.
+    Likewise one reduction reads another only in its own row.
+
+    A GPU takes more. An op marked `vtensor.inlined` is no anchor: each block
+    computes what it needs of it. It is a reduction before a product of a few
+    rows, a convolution before another, or a product before reductions of its
+    rows. With `vtensor.span`, the epilogue of a product of a few rows may read
+    other elements of a row, and store a part of the result.
 
     A `startup` kernel depends on weights alone and runs once, at load. Code
     generation sets `stages`, which run in order; `scratch_bytes`, of memory

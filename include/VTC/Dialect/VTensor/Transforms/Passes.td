@@ -107,7 +107,7 @@ def NestProducts : VTensorPass<"vtc-nest-products"> {
   let summary = "turn matmul, activation, matmul into one op";
   let description = [{
     Two products by constant matrices, with only elementwise work between them,
-    become a `vtensor.attention` marked `vtensor.no_softmax`, where an estimate
+    become a `vtensor.attention` with `no_softmax`, where an estimate
     of the cycles on a GPU favours that. The hidden layer then never reaches
     memory. Example: `nest-products.mlir`.
   }];
