@@ -2,9 +2,11 @@
 
 #include "Cells.h"
 
+#include "Memo.h"
 #include "Polynomial.h"
 
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Support/MathExtras.h"
 
 #include <random>
@@ -18,6 +20,20 @@ static void addUnlessImplied(Guard &guard, const Expr &condition) {
                known.getTerms() == condition.getTerms();
       }))
     guard.push_back(condition);
+}
+
+/// Remembers `compute()`, which looks only at the guards of the `earlier`
+/// pieces. The maps that a planner composes differ in little but coordinates.
+template <typename Compute>
+static auto memoizeByGuards(Compute compute, const Domain &domain,
+                            ArrayRef<Piece> earlier, const Guard &guard) {
+  Guard conditions = guard;
+  SmallVector<size_t> sizes;
+  for (const Piece &piece : earlier) {
+    llvm::append_range(conditions, piece.guard);
+    sizes.push_back(piece.guard.size());
+  }
+  return memoize(compute, domain, conditions, sizes);
 }
 
 Guard vtc::getAssumptions(const Domain &domain, ArrayRef<Piece> earlier,
@@ -34,21 +50,23 @@ Guard vtc::getAssumptions(const Domain &domain, ArrayRef<Piece> earlier,
   if (compound.empty())
     return assumed;
 
-  Simplifier known(domain, assumed);
-  for (const Guard *other : compound) {
-    Guard open = *other;
-    llvm::erase_if(open, [&](const Expr &c) { return known.proves(c); });
-    if (open.size() > 1)
-      continue;
-    assumed.push_back(open.empty() ? Expr(-1) : negate(open.front()));
-    known.assume(assumed.back());
-  }
-  return assumed;
+  auto addNegations = [&] {
+    Simplifier known(domain, assumed);
+    for (const Guard *other : compound) {
+      Guard open = *other;
+      llvm::erase_if(open, [&](const Expr &c) { return known.proves(c); });
+      if (open.size() > 1)
+        continue;
+      assumed.push_back(open.empty() ? Expr(-1) : negate(open.front()));
+      known.assume(assumed.back());
+    }
+    return assumed;
+  };
+  return memoizeByGuards(addNegations, domain, earlier, guard);
 }
 
-std::optional<SmallVector<Guard>> vtc::getCells(const Domain &domain,
-                                                ArrayRef<Piece> earlier,
-                                                const Guard &guard) {
+static std::optional<SmallVector<Guard>>
+findCells(const Domain &domain, ArrayRef<Piece> earlier, const Guard &guard) {
   constexpr unsigned kMaxCells = 32;
   struct Cell {
     Guard guard;
@@ -85,6 +103,13 @@ std::optional<SmallVector<Guard>> vtc::getCells(const Domain &domain,
     cells = std::move(outside);
   }
   return llvm::map_to_vector(cells, [](Cell &cell) { return cell.guard; });
+}
+
+std::optional<SmallVector<Guard>> vtc::getCells(const Domain &domain,
+                                                ArrayRef<Piece> earlier,
+                                                const Guard &guard) {
+  return memoizeByGuards([&] { return findCells(domain, earlier, guard); },
+                         domain, earlier, guard);
 }
 
 SmallVector<Guard> vtc::getCover(const IndexMap &map, unsigned index) {

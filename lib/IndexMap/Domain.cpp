@@ -3,6 +3,7 @@
 #include "VTC/IndexMap/Domain.h"
 
 #include "Cells.h"
+#include "Memo.h"
 
 #include "llvm/ADT/STLExtras.h"
 
@@ -21,21 +22,36 @@ std::optional<SmallVector<int64_t>> Domain::getStaticShape() const {
 
 bool Domain::isEmpty() const { return llvm::is_contained(extents, Expr(0)); }
 
+/// Returns `ask(simplifier)`, for one that knows `assumed`. Taking that in is
+/// most of the work, and the pieces of one map are asked about many times.
+template <typename Question, typename Subject>
+static auto askAbout(const Subject &subject, const Domain &domain,
+                     const Guard &assumed, Question ask) {
+  auto compute = [&] {
+    Simplifier simplifier(domain, assumed);
+    return ask(simplifier);
+  };
+  return assumed.empty() ? compute()
+                         : memoize(compute, subject, domain, assumed);
+}
+
 Interval Domain::getRange(const Expr &expr, const Guard &assumed) const {
-  Simplifier simplifier(*this, assumed);
-  // Either form can show a bound that the other hides.
-  Interval given = simplifier.getRanges().get(expr);
-  Interval simple = simplifier.getRanges().get(simplifier.simplify(expr));
-  Interval both = {std::max(given.min, simple.min),
-                   std::min(given.max, simple.max)};
-  return both.min <= both.max ? both : simple;
+  return askAbout(expr, *this, assumed, [&](Simplifier &simplifier) {
+    // Either form can show a bound that the other hides.
+    Interval given = simplifier.getRanges().get(expr);
+    Interval simple = simplifier.getRanges().get(simplifier.simplify(expr));
+    Interval both = {std::max(given.min, simple.min),
+                     std::min(given.max, simple.max)};
+    return both.min <= both.max ? both : simple;
+  });
 }
 
 Expr Domain::simplify(const Expr &expr, const Guard &assumed) const {
-  Simplifier simplifier(*this, assumed);
-  if (!expr.hasLookup())
-    return simplifier.simplify(expr);
-  return simplifier.simplifyKeepingChecks(expr).front();
+  return askAbout(expr, *this, assumed, [&](Simplifier &simplifier) -> Expr {
+    if (!expr.hasLookup())
+      return simplifier.simplify(expr);
+    return simplifier.simplifyKeepingChecks(expr).front();
+  });
 }
 
 Coords Domain::simplify(ArrayRef<Expr> exprs, const Guard &assumed) const {
@@ -44,7 +60,9 @@ Coords Domain::simplify(ArrayRef<Expr> exprs, const Guard &assumed) const {
 
 std::optional<Guard> Domain::simplifyGuard(const Guard &guard,
                                            const Guard &assumed) const {
-  return Simplifier(*this, assumed).simplifyGuard(guard);
+  return askAbout(guard, *this, assumed, [&](Simplifier &simplifier) {
+    return simplifier.simplifyGuard(guard);
+  });
 }
 
 Answer Domain::areEqual(const Expr &lhs, const Expr &rhs,

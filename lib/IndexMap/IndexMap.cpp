@@ -7,6 +7,7 @@
 #include "Polynomial.h"
 
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/Sequence.h"
 #include "llvm/ADT/bit.h"
 
 #include <set>
@@ -46,7 +47,8 @@ IndexMap::IndexMap(Domain domain, ArrayRef<Piece> pieces)
 }
 
 IndexMap IndexMap::get(const Domain &domain, ArrayRef<Expr> coords) {
-  return IndexMap(domain, Piece::getSource(0, coords)).simplify();
+  IndexMap map(domain, Piece::getSource(0, coords));
+  return memoize([&] { return map.simplify(); }, map);
 }
 
 IndexMap IndexMap::getIdentity(const Domain &domain) {
@@ -123,15 +125,8 @@ std::optional<ArrayRef<Expr>> IndexMap::getSingleCoords() const {
 }
 
 Guard IndexMap::getAssumptions(unsigned index) const {
-
-  ArrayRef<Piece> earlier = getPieces().take_front(index);
-  auto find = [&] {
-    return vtc::getAssumptions(domain, earlier, pieces[index].guard);
-  };
-  // Only a compound guard takes reasoning.
-  if (llvm::all_of(earlier, [](const Piece &p) { return p.guard.size() == 1; }))
-    return find();
-  return memoize(find, *this, index);
+  return vtc::getAssumptions(domain, getPieces().take_front(index),
+                             pieces[index].guard);
 }
 
 void IndexMap::forEachExpr(function_ref<void(const Expr &)> visit) const {

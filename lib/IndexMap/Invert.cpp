@@ -16,6 +16,7 @@
 #include "VTC/IndexMap/Access.h"
 
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/MathExtras.h"
 
 #include <map>
 #include <numeric>

@@ -8,6 +8,7 @@
 #include "VTC/IndexMap/IndexMap.h"
 
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/Sequence.h"
 #include "llvm/ADT/StringExtras.h"
 
 #include <charconv>

@@ -29,6 +29,8 @@ static IndexMap rebind(const BoundMap &from, BoundMap &to) {
     if (piece.isSource())
       sources[piece.source] = kUsed;
   from.map.forEachExpr([&](const Expr &expr) {
+    if (!expr.hasLookup())
+      return;
     expr.walk([&](const Atom &atom) {
       if (atom.getKind() == Atom::Kind::Lookup)
         lookups[atom.getPosition()] = kUsed;
@@ -50,7 +52,18 @@ BoundMap BoundMap::getIdentity(Value tensor) {
   return {IndexMap::getIdentity(getDomain(tensor)), {tensor}};
 }
 
+/// Whether `bound` is sure to be compact. Maps of many pieces are dear to copy.
+static bool isPlainlyCompact(const BoundMap &bound) {
+  llvm::SmallDenseSet<Value, 8> used;
+  for (const Piece &piece : bound.map.getPieces())
+    if (piece.isSource())
+      used.insert(bound.sources[piece.source]);
+  return bound.lookups.empty() && used.size() == bound.sources.size();
+}
+
 BoundMap BoundMap::compact() const {
+  if (isPlainlyCompact(*this))
+    return *this;
   BoundMap result;
   result.map = rebind(*this, result);
   return result;
@@ -58,16 +71,19 @@ BoundMap BoundMap::compact() const {
 
 std::optional<BoundMap> BoundMap::then(const BoundMap &next,
                                        Value source) const {
-  BoundMap both = compact();
-  unsigned position = llvm::find(both.sources, source) - both.sources.begin();
-  if (position == both.sources.size())
-    return both;
-  IndexMap second = rebind(next, both);
-  std::optional<IndexMap> composed = both.map.then(second, position);
+  std::optional<BoundMap> compacted;
+  const BoundMap &first =
+      isPlainlyCompact(*this) ? *this : compacted.emplace(compact());
+  unsigned position = llvm::find(first.sources, source) - first.sources.begin();
+  if (position == first.sources.size())
+    return first;
+  BoundMap both{{}, first.sources, first.lookups};
+  std::optional<IndexMap> composed =
+      first.map.then(rebind(next, both), position);
   if (!composed)
     return std::nullopt;
   both.map = std::move(*composed);
-  return both.compact();
+  return isPlainlyCompact(both) ? std::move(both) : both.compact();
 }
 
 BoundMap
