@@ -167,8 +167,10 @@ struct FitMemoryPass : impl::FitMemoryBase<FitMemoryPass> {
              << objective.getValue() << "'";
     if (limitBytes < 0)
       return emitError(nowhere, "the memory limit must not be negative");
-    if (!isLean && limitBytes == 0)
+    if (!isLean && limitBytes == 0) {
+      markAllAnalysesPreserved();
       return success();
+    }
 
     auto graph = OpportunityGraph::build(function, target);
     if (!graph || failed(graph->applySelected()))

@@ -126,7 +126,9 @@ prepareEntry(ModuleOp module, const CompileOptions &options) {
   for (const auto &[input, output] : options.donations)
     if (failed(donate(function, input, output)))
       return failure();
-  return std::pair(function, target->running(function));
+  Target running = target->running(function);
+  running.isExact = options.precision == "exact";
+  return std::pair(function, running);
 }
 
 static void addLifts(func::FuncOp function, llvm::json::Object &report) {

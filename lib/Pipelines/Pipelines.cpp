@@ -22,6 +22,10 @@ static MemoryGoal getMemoryGoal(const CompileOptions &options) {
           options.memoryLimitBytes};
 }
 
+static bool isExact(const CompileOptions &options) {
+  return options.precision == "exact";
+}
+
 void buildPreparePipeline(OpPassManager &pm) {
   pm.addPass(createRaise());
   OpPassManager &function = pm.nest<func::FuncOp>();
@@ -57,7 +61,7 @@ void buildPlanPipeline(OpPassManager &pm, const CompileOptions &options) {
   }
   function.addPass(vtensor::createGroup({/*smallProducts=*/fusesProducts}));
   function.addPass(createFindOpportunities());
-  function.addPass(createRankOpportunities({options.target}));
+  function.addPass(createRankOpportunities({options.target, isExact(options)}));
   // Times are no argument where the plan does not go by time.
   if (options.virtualize == "auto" && options.objective == "latency")
     function.addPass(createPinDecisions({options.memoryLimitBytes}));
@@ -74,10 +78,6 @@ void buildKernelPipeline(OpPassManager &pm, const CompileOptions &options) {
   buildPreparePipeline(pm);
   buildPlanPipeline(pm, options);
   pm.addNestedPass<func::FuncOp>(vtensor::createCommit());
-}
-
-static bool isExact(const CompileOptions &options) {
-  return options.precision == "exact";
 }
 
 void buildBufferPipeline(OpPassManager &pm, const CompileOptions &options) {

@@ -13,6 +13,7 @@ namespace vtc {
 
 Target Target::running(func::FuncOp function) const {
   Target target = *this;
+  target.isExact = function->hasAttr(kExactAttr);
   target.weightBytes = 0;
   for (WeightOp weight : function.getOps<WeightOp>())
     target.weightBytes += double(estimateElements(weight)) *

@@ -116,6 +116,7 @@ struct FindOpportunitiesPass
     for (Operation &op : llvm::reverse(getOperation().front()))
       if (isa<ViewOp, UpdateOp>(op))
         setOpportunities(&op, findEdges(plan, &op));
+    markAllAnalysesPreserved();
   }
 };
 

@@ -17,6 +17,9 @@ public:
               llvm::function_ref<bool(mlir::Operation *)> isOpen)
       : plan(plan), isOpen(isOpen) {}
 
+  /// Of one kernel, under the plan as it is now.
+  static size_t of(vtensor::Plan &plan, const vtensor::Launch &launch);
+
   size_t get() const { return hash; }
 
   template <typename... Values>
@@ -30,11 +33,15 @@ public:
   void addChoices(mlir::Operation *op, ArrayRef<vtensor::Choice> choices);
 
 private:
-  void addOp(mlir::Operation *op);
+  /// Returns the operands that it reads.
+  mlir::ValueRange addOp(mlir::Operation *op);
+  void addMap(const vtensor::BoundMap &map,
+              llvm::function_ref<bool(mlir::Value)> isBuffer);
 
   vtensor::Plan &plan;
   llvm::function_ref<bool(mlir::Operation *)> isOpen;
   llvm::DenseMap<mlir::Value, unsigned> numbers;
+  llvm::DenseMap<std::pair<mlir::Value, int64_t>, unsigned> rowNumbers;
   llvm::hash_code hash = 0;
 };
 

@@ -2,6 +2,8 @@
 
 #include "VTC/Planning/OpportunityGraph.h"
 
+#include "Fingerprint.h"
+
 using namespace mlir;
 using namespace vtc::vtensor;
 
@@ -91,12 +93,18 @@ SmallVector<const Step *> OpportunityGraph::getAffectedSteps(Move move) {
   return affected.takeVector();
 }
 
+Estimate OpportunityGraph::estimate(const std::optional<Launch> &launch) {
+  if (!launch)
+    return {};
+  auto [entry, isNew] = estimates.try_emplace(Fingerprint::of(plan, *launch));
+  if (isNew)
+    entry->second = vtc::estimate(target, plan, *launch);
+  return entry->second;
+}
+
 double OpportunityGraph::computeCost(const Step &step) {
-  double us = 0;
-  if (std::optional<Launch> copy = plan.getDestCopy(step))
-    us += estimate(target, plan, *copy).us;
-  if (std::optional<Launch> launch = plan.getLaunch(step))
-    us += estimate(target, plan, *launch).us;
+  double us =
+      estimate(plan.getDestCopy(step)).us + estimate(plan.getLaunch(step)).us;
   return step.startup ? kStartupWeight * us : us;
 }
 

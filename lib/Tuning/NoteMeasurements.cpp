@@ -104,7 +104,7 @@ struct NoteMeasurementsPass : impl::NoteMeasurementsBase<NoteMeasurementsPass> {
   void runOnOperation() override {
     func::FuncOp function = getOperation();
     if (!function->hasAttr(kTuningAttr) || function.isExternal())
-      return;
+      return markAllAnalysesPreserved();
     updateDecisions(function);
     if (failed(listChoices(function)))
       signalPassFailure();

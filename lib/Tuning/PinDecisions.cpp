@@ -85,8 +85,9 @@ struct PinDecisionsPass : impl::PinDecisionsBase<PinDecisionsPass> {
   void runOnOperation() override {
     func::FuncOp function = getOperation();
     auto measurements = function->getAttrOfType<DictionaryAttr>(kTuningAttr);
-    if (measurements &&
-        failed(pinDecisions(function, measurements, memoryLimitBytes)))
+    if (!measurements)
+      return markAllAnalysesPreserved();
+    if (failed(pinDecisions(function, measurements, memoryLimitBytes)))
       signalPassFailure();
   }
 };

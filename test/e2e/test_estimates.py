@@ -87,9 +87,9 @@ def test_shared_heads_are_not_worth_a_copy():
     assert compile_model(model, target="sm_80").kinds == ["attention"]
 
 
-def plan(model, folder, target="cpu"):
+def plan(model, folder, target="cpu", *options):
     report = folder / "report.json"
-    vtc("explain", save_model(model, folder), f"--target={target}", "--report", report)
+    vtc("explain", save_model(model, folder), f"--target={target}", "--report", report, *options)
     return json.loads(report.read_text())
 
 
@@ -129,6 +129,30 @@ def test_planned_and_committed_kernels_cost_the_same(target, tmp_path):
     report = plan(make_model(nodes, {"x": normal(1, 8, 20, 20)}, ["y"], weights), tmp_path, target)
     committed = sum(kernel["estimated_us"] for kernel in report["kernels"])
     assert report["selection"]["estimated_us"] == pytest.approx(committed, rel=1e-6)
+
+
+def test_exact_precision_is_priced_without_winograd(tmp_path):
+    nodes = [node("Conv", "x f", "y", pads=[1] * 4)]
+    model = make_model(nodes, {"x": normal(1, 128, 56, 56)}, ["y"], {"f": normal(128, 128, 3, 3)})
+    usual, exact = (plan(model, tmp_path, "cpu", *x) for x in ([], ["--precision=exact"]))
+    assert exact["selection"]["estimated_us"] > 1.2 * usual["selection"]["estimated_us"]
+    committed = sum(kernel["estimated_us"] for kernel in exact["kernels"])
+    assert exact["selection"]["estimated_us"] == pytest.approx(committed, rel=1e-3)
+
+
+@pytest.mark.parametrize("target", ["cpu", "sm_80"])
+@pytest.mark.parametrize("width", [256, 134])
+def test_rows_share_an_estimate_only_if_they_are_aligned_alike(target, width, tmp_path):
+    """The planner shares estimates between kernels, and the report works each out afresh."""
+    nodes, weights = [], {}
+    for row in range(4):
+        nodes += [node("Gather", f"x at{row}", f"r{row}"), node("Softmax", f"r{row}", f"y{row}")]
+        weights[f"at{row}"] = np.array(row)
+    outputs = [f"y{row}" for row in range(4)]
+    model = make_model(nodes, {"x": normal(4, width)}, outputs, weights)
+    report = plan(model, tmp_path, target)
+    committed = sum(kernel["estimated_us"] for kernel in report["kernels"])
+    assert report["selection"]["estimated_us"] == pytest.approx(committed, rel=1e-9)
 
 
 SLICE = """

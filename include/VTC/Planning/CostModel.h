@@ -15,6 +15,9 @@
 
 namespace vtc {
 
+/// On a function: its code will be generated with `precision=exact`.
+inline constexpr llvm::StringLiteral kExactAttr = "vtensor.exact";
+
 /// What the cost model knows about a machine. The fields are the keys of the
 /// files in `lib/Planning/Targets`.
 struct Target {
@@ -55,8 +58,12 @@ struct Target {
   /// Multiply-adds of 16-bit operands by `wgmma`; 0 if there is none.
   double warpgroupProductsPerUs;
 
-  /// No key of a file: the size of all the model's weights, if known.
+  // These are no keys of a file; see `running`.
+
+  /// The size of all the model's weights, if known.
   double weightBytes = std::numeric_limits<double>::infinity();
+  /// Whether Winograd's method is ruled out.
+  bool isExact = false;
 };
 
 struct Estimate {
@@ -64,6 +71,8 @@ struct Estimate {
   /// On a GPU, what the threads ask for, as if there were no cache. On a CPU,
   /// the cache lines that are touched, each counted once.
   double bytes = 0;
+  /// The times of the traffic and of the instructions, each alone.
+  double trafficUs = 0, arithmeticUs = 0;
 };
 
 Estimate estimate(const Target &target, const vtensor::Plan &plan,

@@ -6,6 +6,8 @@
 #include "VTC/Dialect/VTensor/Transforms/Annotations.h"
 #include "VTC/Planning/CostModel.h"
 
+#include <unordered_map>
+
 namespace vtc {
 
 /// The opportunities of a function, with a plan that starts as all copies and
@@ -40,6 +42,8 @@ public:
   /// those of pinned ops.
   mlir::LogicalResult applySelected(bool onlyPinned = false);
 
+  /// Of a kernel, if there is one. Kernels that are alike share the work.
+  Estimate estimate(const std::optional<vtensor::Launch> &launch);
   /// The time of the kernels of `step` under the plan as it is now.
   double computeCost(const vtensor::Step &step);
   /// Call this after changing the plan other than by a move.
@@ -70,6 +74,8 @@ private:
   Target target;
   std::vector<Node> nodes;
   llvm::DenseMap<const vtensor::Step *, double> costs;
+  /// By fingerprint.
+  std::unordered_map<size_t, Estimate> estimates;
 };
 
 /// Sets the function's `vtensor.decisions` from the plan of `graph`.

@@ -27,7 +27,11 @@ def RankOpportunities : PlanningPass<"vtc-rank-opportunities"> {
     Sets `saving_us` to the time that an opportunity saves if it alone is taken.
     Example: `rank-opportunities.mlir`.
   }];
-  let options = [targetOption];
+  let options = [
+    targetOption,
+    Option<"exact", "exact", "bool", "false",
+           "price the schedules of precision=exact, here and, through "
+           "vtensor.exact on the function, in later passes">];
 }
 
 def SelectOpportunities : PlanningPass<"vtc-select-opportunities"> {

@@ -174,7 +174,8 @@ Estimate estimateOnCPU(const Target &target, const Work &work) {
       std::min(busyUs * target.cores, kMinTaskCycles / coreCyclesPerUs);
   return {target.launchUs + startCycles / coreCyclesPerUs +
               std::max(busyUs, aloneUs),
-          footprint.getBytes()};
+          footprint.getBytes(), weightsUs + trafficUs,
+          (cycles.products + cycles.others) / target.accessesPerUs};
 }
 
 } // namespace vtc::cost

@@ -490,7 +490,7 @@ std::optional<ProductPricer::Way> ProductPricer::getWinograd() const {
   constexpr int64_t kTile = 4, kPoints = 36;
   // To transform one vector of tiles, of sums or of filters.
   constexpr double kTransformCycles = 200;
-  if (product.windows.size() != 2 ||
+  if (target.isExact || product.windows.size() != 2 ||
       product.windows[0].loop == product.windows[1].loop)
     return std::nullopt;
   int64_t tiles = product.rows;

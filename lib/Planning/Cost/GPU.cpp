@@ -306,7 +306,7 @@ Estimate Meter::getEstimate() const {
   auto [shorter, longer] = std::minmax(trafficUs, arithmeticUs);
   double launches = 1 + kPieceOverhead * double(footprint.numAccesses);
   return {launches * target.launchUs + longer + kUnhidden * shorter,
-          requestedBytes};
+          requestedBytes, trafficUs, arithmeticUs};
 }
 
 Estimate estimateOnGPU(const Target &target, const Work &work) {

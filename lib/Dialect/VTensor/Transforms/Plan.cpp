@@ -115,6 +115,12 @@ bool Plan::canDuplicate(Operation *op, Value origin) {
 
 /// Whether the two ops may both want one element of `origin`.
 bool Plan::conflicts(Operation *lhs, Operation *rhs, Value origin) {
+  // A concat of whole tensors, the usual case, has an answer without its maps.
+  auto takesAll = [&](Operation *op) {
+    return !llvm::is_contained(regions.at({op, origin})->sources, origin);
+  };
+  if (takesAll(lhs) && takesAll(rhs))
+    return true;
   const BoundMap &left = getOrigins(lhs), &right = getOrigins(rhs);
   return left.map.isDisjointFrom(right.map, getPosition(left, origin),
                                  getPosition(right, origin)) != Answer::Yes;
@@ -127,14 +133,15 @@ bool Plan::rebuildHome(Value origin) {
     homes[origin] = {layout->getMap(getDomain(origin)), {origin}};
     return true;
   }
+  if (hosts[origin].empty())
+    return true;
   std::optional<BoundMap> home = BoundMap::getIdentity(origin);
   for (Operation *host : hosts[origin])
     if (!(home = home->then(*getRegion(host, origin), origin)))
       return false;
   if (!steps.getStoredMap(origin).then(*home, origin))
     return false;
-  if (!hosts[origin].empty())
-    homes[origin] = *home;
+  homes[origin] = std::move(*home);
   return true;
 }
 
@@ -417,11 +424,11 @@ std::optional<Launch> Plan::getLaunch(const Step &step) {
 // The read side
 //===----------------------------------------------------------------------===//
 
-void Plan::setBypassed(ViewOp view, const Step &step, bool isBypassed) {
+void Plan::setBypassed(Operation *op, const Step &step, bool isBypassed) {
   if (isBypassed)
-    bypasses.insert({view, &step});
+    bypasses.insert({op, &step});
   else
-    bypasses.erase({view, &step});
+    bypasses.erase({op, &step});
 }
 
 bool Plan::isInMemory(Value tensor, const Step &step) const {

@@ -93,7 +93,8 @@ public:
   bool isBypassed(ViewOp view, const Step &step) const {
     return bypasses.contains({view, &step});
   }
-  void setBypassed(ViewOp view, const Step &step, bool isBypassed);
+  /// If `op` is a stored op and no view, the kernel computes it again.
+  void setBypassed(mlir::Operation *op, const Step &step, bool isBypassed);
 
   bool canLayOut(mlir::Value tensor, Layout layout) const;
   /// The layout of a stored tensor, unless it is row-major. It has no effect
