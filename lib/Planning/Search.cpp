@@ -43,9 +43,12 @@ public:
       : problem(problem), numOptions(problem.numOptions),
         factorsOf(numOptions.size()), known(problem.factors.size()),
         best(numOptions.size()), trial(best) {
-    for (auto [position, factor] : enumerate(problem.factors))
+    for (auto [position, factor] : enumerate(problem.factors)) {
       for (unsigned variable : factor.variables)
         factorsOf[variable].push_back(position);
+      if (!factor.twin)
+        addFreeCases(position);
+    }
   }
 
   SearchResult run();
@@ -54,6 +57,7 @@ private:
   std::vector<KnownPrice> &getKnown(unsigned factor) {
     return known[problem.factors[factor].twin.value_or(factor)];
   }
+  void addFreeCases(unsigned factor);
   SmallVector<unsigned> getFactors(ArrayRef<unsigned> variables) const;
   SmallVector<unsigned> getWindow(unsigned centre) const;
   double getCost(ArrayRef<unsigned> factors, const Assignment &options);
@@ -77,6 +81,20 @@ private:
 };
 
 } // namespace
+
+/// Those in which a condition of `factor` fails are known from the start.
+void Searcher::addFreeCases(unsigned factor) {
+  ArrayRef<unsigned> variables = problem.factors[factor].variables;
+  for (auto [variable, wanted] : problem.factors[factor].conditions) {
+    KnownPrice price{SmallVector<unsigned>(variables.size(), KnownPrice::kAny),
+                     0};
+    for (unsigned option : seq(numOptions[variable])) {
+      price.options[find(variables, variable) - variables.begin()] = option;
+      if (option != wanted)
+        known[factor].push_back(price);
+    }
+  }
+}
 
 SmallVector<unsigned> Searcher::getFactors(ArrayRef<unsigned> variables) const {
   SetVector<unsigned, SmallVector<unsigned>> factors;
@@ -103,9 +121,12 @@ double Searcher::getCost(ArrayRef<unsigned> factors,
     --budget.prices;
     auto [cost, matters] = problem.getPrice(factor, options);
     KnownPrice &price = getKnown(factor).emplace_back(KnownPrice{{}, cost});
+    auto conditioned = make_first_range(problem.factors[factor].conditions);
     for (auto [place, variable] : enumerate(variables))
-      price.options.push_back(matters[place] ? options[variable]
-                                             : KnownPrice::kAny);
+      price.options.push_back(matters[place] ||
+                                      is_contained(conditioned, variable)
+                                  ? options[variable]
+                                  : KnownPrice::kAny);
     sum += cost;
   }
   return sum;
@@ -139,12 +160,12 @@ double Searcher::improve(ArrayRef<unsigned> variables) {
   std::vector<Table> tables;
   std::optional<double> untabled;
   for (unsigned factor : getFactors(variables)) {
-    auto &[all, floor, twin] = problem.factors[factor];
+    auto &[all, floor, twin, conditions] = problem.factors[factor];
     SmallVector<unsigned> free(make_filter_range(
         all, [&](unsigned each) { return isFree.contains(each); }));
     size_t rows = Table::countRows(free, numOptions);
     if (rows > Table::kMaxRows) {
-      untabled = untabled.value_or(0) + floor;
+      untabled = untabled.value_or(0) + (conditions.empty() ? floor : 0);
       continue;
     }
     factors.push_back(factor);
@@ -307,7 +328,9 @@ std::optional<SearchResult> searchExhaustively(SearchProblem &problem) {
     for (auto [factor, table] : enumerate(tables)) {
       double &cost = table.costs[table.getRow(options, numOptions)];
       if (std::isnan(cost))
-        cost = problem.getPrice(factor, options).cost;
+        cost = problem.factors[factor].applies(options)
+                   ? problem.getPrice(factor, options).cost
+                   : 0;
       sum += cost;
     }
     if (sum < result.cost - kCostTolerance)

@@ -10,6 +10,7 @@
 #define VTC_PLANNING_SEARCH_H
 
 #include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/SmallBitVector.h"
 
 #include <optional>
@@ -20,14 +21,26 @@ namespace vtc {
 /// An option for each variable.
 using Assignment = std::vector<unsigned>;
 
+/// The price of a case that must not be chosen.
+inline constexpr double kForbiddenCost = 1e9;
+
 class SearchProblem {
 public:
   struct Factor {
+    bool applies(const Assignment &options) const {
+      return llvm::all_of(conditions, [&](auto condition) {
+        return options[condition.first] == condition.second;
+      });
+    }
+
     llvm::SmallVector<unsigned> variables;
     /// No price is lower.
     double floor = 0;
     /// An earlier factor that has the same prices, for its own variables.
     std::optional<unsigned> twin = std::nullopt;
+    /// Some of its variables, each with an option. Unless all have theirs, the
+    /// factor costs nothing, whatever its floor.
+    llvm::SmallVector<std::pair<unsigned, unsigned>, 0> conditions = {};
   };
   struct Price {
     double cost;

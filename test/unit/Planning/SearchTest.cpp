@@ -52,7 +52,8 @@ public:
   double getCost(const Assignment &options) {
     double sum = 0;
     for (unsigned factor : llvm::seq(factors.size()))
-      sum += getPrice(factor, options).cost;
+      if (factors[factor].applies(options))
+        sum += getPrice(factor, options).cost;
     return sum;
   }
 
@@ -64,6 +65,20 @@ public:
 TEST(Search, EqualsExhaustiveSearchUpToSixteenEdges) {
   for (unsigned seed : llvm::seq(1000)) {
     RandomProblem problem(seed, 1 + seed % 16, 5, 16);
+    SearchResult found = search(problem);
+    EXPECT_EQ(found.cost, searchExhaustively(problem)->cost) << seed;
+    EXPECT_EQ(found.cost, problem.getCost(found.options)) << seed;
+    EXPECT_EQ(found.cost, found.lowerBound) << seed;
+  }
+}
+
+TEST(Search, AFactorCountsOnlyUnderItsConditions) {
+  for (unsigned seed : llvm::seq(500)) {
+    RandomProblem problem(seed, 1 + seed % 12, 5, 12);
+    for (SearchProblem::Factor &factor : problem.factors)
+      for (unsigned variable : factor.variables)
+        if (problem.random() % 4 == 0)
+          factor.conditions.emplace_back(variable, problem.random() % 2);
     SearchResult found = search(problem);
     EXPECT_EQ(found.cost, searchExhaustively(problem)->cost) << seed;
     EXPECT_EQ(found.cost, problem.getCost(found.options)) << seed;
