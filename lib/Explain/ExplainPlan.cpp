@@ -2,6 +2,7 @@
 
 #include "VTC/Explain/Explanation.h"
 #include "VTC/Explain/Passes.h"
+#include "VTC/Planning/Boundaries.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -80,6 +81,12 @@ struct ExplainPlanPass : impl::ExplainPlanBase<ExplainPlanPass> {
 
   void runOnOperation() override {
     for (auto function : getOperation().getOps<func::FuncOp>()) {
+      if (!graphviz && !function.getOps<vtensor::KernelOp>().empty()) {
+        for (Boundary &boundary : findBoundaries(function))
+          emitRemark(boundary.kernel.getLoc())
+              << boundary.kernel.getName() << " ends: " << boundary.end;
+        continue;
+      }
       SmallVector<Value> values;
       FailureOr<json::Object> facts = describePlan(function, &values);
       if (failed(facts))

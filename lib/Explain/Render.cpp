@@ -4,6 +4,8 @@
 
 #include "VTC/Driver/Escape.h"
 
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringMap.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using llvm::formatv;
@@ -33,6 +35,55 @@ static std::string renderChains(const json::Object &facts) {
                     *chain.getInteger("phases"), *chain.getInteger("blocks"),
                     escapeControls(*chain.getString("end")));
   }
+  return text;
+}
+
+static std::string renderNodes(const json::Array &nodes) {
+  constexpr size_t kMaxListed = 4;
+  auto quote = [](const json::Value &node) {
+    return "'" + escapeControls(*node.getAsString()) + "'";
+  };
+  if (nodes.size() <= kMaxListed)
+    return llvm::join(llvm::map_to_vector(nodes, quote), ", ");
+  return formatv("{0} nodes, from {1} to {2}", nodes.size(),
+                 quote(nodes.front()), quote(nodes.back()));
+}
+
+/// The groups that take the most time, with why each ends.
+static std::string renderGroups(const json::Array &kernels, double totalUs) {
+  constexpr size_t kMaxListed = 10;
+  llvm::StringMap<unsigned> bounds;
+  std::vector<std::pair<double, size_t>> groups;
+  for (auto [position, entry] : llvm::enumerate(kernels)) {
+    const json::Object *kernel = entry.getAsObject();
+    if (kernel->getString("kind") == "copy")
+      continue;
+    ++bounds[*kernel->getString("bound")];
+    groups.emplace_back(-*kernel->getNumber("estimated_us"), position);
+  }
+  if (groups.empty())
+    return "";
+  llvm::sort(groups);
+
+  std::string text = formatv(
+      "\ngroups: {0}, bound by the launch: {1}, by memory: {2}, by "
+      "arithmetic: {3}\n",
+      groups.size(), bounds["launch"], bounds["memory"], bounds["arithmetic"]);
+  for (auto [negated, position] :
+       llvm::ArrayRef(groups).take_front(kMaxListed)) {
+    const json::Object *group = kernels[position].getAsObject();
+    double us = -negated;
+    text += formatv("{0}: an estimated {1:f1} us ({2:P1} of a run), bound by "
+                    "{3}\n",
+                    *group->getString("name"), us, us / totalUs,
+                    *group->getString("bound"));
+    if (const json::Array &nodes = *group->getArray("nodes"); !nodes.empty())
+      text += "  holds: " + renderNodes(nodes) + "\n";
+    text += "  ends: " + escapeControls(*group->getString("end")) + "\n";
+  }
+  if (groups.size() > kMaxListed)
+    text += formatv("the page and the report have the other {0}\n",
+                    groups.size() - kMaxListed);
   return text;
 }
 
@@ -70,7 +121,7 @@ std::string renderText(const json::Object &facts) {
     if (std::optional<StringRef> advice = copy.getString("advice"))
       text += formatv("  try: {0}\n", escapeControls(*advice));
   }
-  return text + renderChains(facts);
+  return text + renderGroups(kernels, totalUs) + renderChains(facts);
 }
 
 std::string renderPage(const json::Object &facts) {

@@ -66,14 +66,25 @@ function showNode(node) {
   );
 }
 
+const nameOf = (kernel) => kernel.node ?? kernel.name;
+const explainGroup = ({ nodes, bound, end }) => [
+  nodes.length > 0 && html("p", {}, `Holds: ${nodes.join(", ")}`),
+  html("p", {}, `Bound by: ${bound}`),
+  html("p", {}, `Ends: ${end}`),
+];
+
 function showKernel(kernel) {
+  const readers = kernel.readers.map(({ kernel: other, reach, reuse }) =>
+    html("li", {}, `Read by ${nameOf(kernels[other])}: ${reach}, with a reuse of ${+reuse.toFixed(1)}`),
+  );
   const copy = copies.find((each) => kernels[each.kernel] === kernel);
   show(
-    html("h2", {}, kernel.node ?? kernel.name),
+    html("h2", {}, nameOf(kernel)),
     note(`${kernel.name}: an estimated ${us(kernel.estimated_us)} and ${bytes(kernel.estimated_bytes)}`),
     html("p", {}, `Live intermediates: ${bytes(kernel.live_bytes)}`),
     kernel.copies?.length > 0 && html("p", {}, `Carries out: ${kernel.copies.join(", ")}`),
-    copy && explainDecision(copy),
+    copy ? explainDecision(copy) : explainGroup(kernel),
+    readers.length > 0 && html("ul", {}, readers),
   );
 }
 
@@ -129,7 +140,7 @@ function drawMemory() {
   const bars = kernels.map((kernel) => {
     const box = { x: time, width: kernel.estimated_us, y: 1 - kernel.live_bytes / top, height: 1 };
     time += kernel.estimated_us;
-    const label = svg("title", {}, `${kernel.node ?? kernel.name}: ${bytes(kernel.live_bytes)}`);
+    const label = svg("title", {}, `${nameOf(kernel)}: ${bytes(kernel.live_bytes)}`);
     return svg("rect", { ...box, class: kernel.kind, onclick: () => showKernel(kernel) }, label);
   });
   const frame = { class: "memory", viewBox: `0 -0.05 ${time || 1} 1.05`, preserveAspectRatio: "none" };
@@ -163,13 +174,23 @@ const tabs = {
     note("The kernels of one run. An edge is a buffer that one writes and a later one uses."),
     drawGraph(
       kernels.map((kernel) => ({
-        name: kernel.node ?? kernel.name,
+        name: nameOf(kernel),
         text: `${kernel.kind} ${us(kernel.estimated_us)}`,
         style: kernel.kind,
         select: () => showKernel(kernel),
       })),
       kernels.flatMap((kernel, to) => kernel.after.map((from) => ({ from, to }))),
     ),
+  ],
+  Groups: () => [
+    note("What each kernel holds, and why it takes in no more."),
+    ...kernels
+      .filter(({ kind }) => kind !== "copy")
+      .map((kernel) => {
+        const cost = note(`${kernel.name}: an estimated ${us(kernel.estimated_us)}`);
+        const onclick = () => showKernel(kernel);
+        return html("div", { class: "card", onclick }, html("h2", {}, nameOf(kernel)), cost, explainGroup(kernel));
+      }),
   ],
   Memory: drawMemory,
 };

@@ -11,6 +11,7 @@ file(CONFIGURE OUTPUT Targets.inc CONTENT "@cases@" @ONLY)
 vtc_add_library(VTCPlanning
   Advice.cpp
   Arena.cpp
+  Boundaries.cpp
   Buffers.cpp
   Cost/CPU.cpp
   Cost/CPUAccess.cpp
@@ -22,6 +23,7 @@ vtc_add_library(VTCPlanning
   Cost/Work.cpp
   CostModel.cpp
   Decisions.cpp
+  Dependence.cpp
   Elimination.cpp
   FindOpportunities.cpp
   Fingerprint.cpp

@@ -4,6 +4,7 @@
 
 #include "VTC/Dialect/VTensor/IR/Chain.h"
 #include "VTC/Dialect/VTensor/IR/Compute.h"
+#include "VTC/Planning/Boundaries.h"
 #include "VTC/Planning/MemoryUse.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -77,18 +78,39 @@ static json::Array describeChains(func::FuncOp function, json::Array &kernels) {
   return chains;
 }
 
+/// The largest of the three parts of an estimate.
+static StringRef getBound(const Estimate &cost, const Target &target) {
+  if (target.launchUs > std::max(cost.trafficUs, cost.arithmeticUs))
+    return "launch";
+  return cost.trafficUs > cost.arithmeticUs ? "memory" : "arithmetic";
+}
+
+static void describeBoundary(const Boundary &boundary, json::Object &entry) {
+  json::Array nodes, readers;
+  for (StringRef node : boundary.nodes)
+    nodes.push_back(toJSON(node));
+  for (auto &[position, dependence] : boundary.readers)
+    readers.push_back(json::Object{{"kernel", position},
+                                   {"reach", stringifyReach(dependence.reach)},
+                                   {"reuse", dependence.reuse}});
+  entry["nodes"] = std::move(nodes);
+  entry["readers"] = std::move(readers);
+  entry["end"] = toJSON(boundary.end);
+}
+
 json::Object buildReport(func::FuncOp function, const Target &target) {
   json::Array kernels;
   DenseSet<Attribute> copied;
-  for (KernelOp kernel : function.getOps<KernelOp>()) {
-    if (kernel.getStartup())
-      continue;
+  for (const Boundary &boundary : findBoundaries(function)) {
+    KernelOp kernel = boundary.kernel;
     Estimate cost = estimate(target, kernel);
     json::Object entry{{"name", kernel.getName().str()},
                        {"kind", stringifyKernelKind(kernel.getKind())},
                        {"flops", countFlops(kernel)},
                        {"estimated_us", cost.us},
-                       {"estimated_bytes", static_cast<int64_t>(cost.bytes)}};
+                       {"estimated_bytes", static_cast<int64_t>(cost.bytes)},
+                       {"bound", getBound(cost, target)}};
+    describeBoundary(boundary, entry);
     if (auto loc = kernel.getLoc()->findInstanceOf<NameLoc>())
       entry["node"] = toJSON(loc.getName());
     if (auto names = kernel->getAttrOfType<ArrayAttr>(kCopiesAttr)) {

@@ -65,6 +65,49 @@ def test_the_kernels_are_those_that_compile_makes(virtualize, tmp_path):
     assert len(facts["copies"]) == (virtualize == "off")
 
 
+IMAGE = (1, 8, 12, 12)
+# For each: what reads the result `a` of a convolution, its weights, its reach and its reuse.
+READERS = {
+    "padded": ([node("Conv", "a w", "y", pads=[1] * 4)], {"w": normal(4, 8, 3, 3)}, "window", 36),
+    "pooled": ([node("MaxPool", "a", "y", kernel_shape=[2, 2], strides=[2, 2])], {}, "window", 1),
+    "mixed": ([node("Conv", "a w", "y")], {"w": normal(5, 8, 1, 1)}, "row", 5),
+    "turned": ([node("Transpose", "a", "t"), node("Softmax", "t", "y", axis=0)], {}, "row", 1),
+    "flattened": (
+        [node("Flatten", "a", "v"), node("MatMul", "v w", "y")],
+        {"w": normal(8 * 12 * 12, 7)},
+        "all",
+        7,
+    ),
+    "spread": ([node("Add", "a w", "y")], {"w": normal(3, 1, 1, 1)}, "one-to-one", 3),
+    "picked": ([node("Gather", "a at", "g", axis=1), node("Exp", "g", "y")], {}, "lookup", 1),
+}
+
+
+@pytest.mark.parametrize("case", READERS)
+def test_a_kernel_says_how_it_is_read_and_why_it_ends(case, tmp_path):
+    nodes, weights, reach, reuse = READERS[case]
+    inputs = {"x": normal(*IMAGE)} | ({"at": np.array([1, 5])} if case == "picked" else {})
+    nodes = [node("Conv", "x f", "c"), node("Relu", "c", "a"), *nodes]
+    model = make_model(nodes, inputs, ["y"], weights | {"f": normal(8, 8, 1, 1)})
+    text, facts = explain(model, tmp_path, "--virtualize=all", "--fusion=basic")
+    first, second = facts["kernels"]
+    assert first["nodes"] == ["c", "a"]
+    assert first["readers"] == [{"kernel": 1, "reach": reach, "reuse": reuse}]
+    assert "'y'" in first["end"]
+    assert (second["readers"], second["end"]) == ([], "no later kernel reads its results")
+    assert f"  holds: 'c', 'a'\n  ends: {first['end']}\n" in text
+
+
+def test_what_bounds_a_kernel_and_how_many_read_it(tmp_path):
+    nodes = [node("MatMul", "x x", "a"), node("Softmax", "a", "y"), node("MatMul", "v a", "z")]
+    nodes += [node("Neg", "small", "n")]
+    inputs = {"x": normal(2048, 2048), "v": normal(1, 2048), "small": normal(4)}
+    model = make_model(nodes, inputs, ["y", "z", "n"])
+    kernels = {x["node"]: x for x in explain(model, tmp_path, "--target=sm_80")[1]["kernels"]}
+    assert [kernels[name]["bound"] for name in "azn"] == ["arithmetic", "memory", "launch"]
+    assert kernels["a"]["end"].endswith("2 kernels read them")
+
+
 def test_a_picture_shows_the_pieces_of_a_map(tmp_path):
     model = make_model(
         [node("Concat", "a b", "y", axis=0)], {"a": normal(1, 2), "b": normal(2, 2)}, ["y"]

@@ -23,7 +23,7 @@ describePlan(mlir::func::FuncOp function,
 /// `after` and `live_bytes` to each of its kernels.
 void describeKernels(mlir::func::FuncOp function, llvm::json::Object &report);
 
-/// The copies that remain, most costly first.
+/// The copies that remain and the groups, most costly first.
 std::string renderText(const llvm::json::Object &facts);
 /// One HTML page that needs no other file.
 std::string renderPage(const llvm::json::Object &facts);
