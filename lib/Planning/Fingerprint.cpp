@@ -103,7 +103,7 @@ void Fingerprint::addMap(const BoundMap &map,
 static bool selectsRow(ViewOp view) {
   std::optional<ArrayRef<Expr>> coords = view.getMap().getSingleCoords();
   return coords && coords->size() > 1 && coords->front().asConstant() &&
-         getShape(view.getSources().front()).front() != 1;
+         getDomain(view.getSources().front()).getExtents().front() != 1;
 }
 
 size_t Fingerprint::of(Plan &plan, const Launch &launch) {
