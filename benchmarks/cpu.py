@@ -20,7 +20,7 @@ from typing import Any
 from cpu_suite import probes
 from cpu_suite.contenders import MODES, PEERS, VTC, Contender, Settings, enter
 from cpu_suite.tables import tabulate
-from cpu_suite.tools import BUILD, Failure, bench, vtc
+from cpu_suite.tools import BUILD, Failure, vtc
 from cpu_suite.workloads import DATA, Workload, find_donations
 
 __all__ = ["BUILD", "DATA", "find_donations", "vtc"]
@@ -36,6 +36,20 @@ def prepare(contender: Contender) -> dict[str, Any]:
         return {"failure": str(failure)}
 
 
+def summarize_limits(turns: list[Any]) -> dict[str, float]:
+    """The median rates, and the median work that they allow in the time of a run beside them."""
+    limits = {}
+    for unit in ("flops", "bytes"):
+        rates = [turn[f"{unit}_per_second"] for turn in turns]
+        limits[f"{unit}_per_second"] = round(statistics.median(rates))
+        limits[f"{unit}_per_run"] = round(
+            statistics.median(
+                x * turn["median_ms"] / 1e3 for x, turn in zip(rates, turns, strict=True)
+            )
+        )
+    return limits
+
+
 def race(contenders: list[Contender], arguments: argparse.Namespace) -> list[dict[str, Any]]:
     """Returns the entry of each contender in the results file."""
     with ExitStack() as stack:
@@ -48,10 +62,15 @@ def race(contenders: list[Contender], arguments: argparse.Namespace) -> list[dic
             entries |= zip(others, pool.map(prepare, others), strict=True)
 
         rounds: dict[Contender, list[Any]] = {each: [] for each in contenders}
-        for _ in range(arguments.rounds):
+        turns: dict[Contender, list[Any]] = {each: [] for each in contenders}
+        # Views differ by a few percent, which only turns that lie close together can show.
+        cuts = 8 if contenders[0].workload.group == "views" else 1
+        for _ in range(arguments.rounds * cuts):
             for each in (each for each in contenders if "failure" not in entries[each]):
                 try:
-                    rounds[each].append(each.measure(arguments.seconds))
+                    rounds[each].append(each.measure(arguments.seconds / cuts))
+                    if isinstance(each, VTC) and each.name == "auto" and cuts == 1:
+                        turns[each] += each.take_turns_with_limits(arguments.seconds)
                 except Failure as failure:
                     entries[each] = {"failure": str(failure)}
 
@@ -62,6 +81,8 @@ def race(contenders: list[Contender], arguments: argparse.Namespace) -> list[dic
             if "min_ms" in rounds[each][0]:
                 entry["min_ms"] = min(x["min_ms"] for x in rounds[each])
             entry["peak_resident_bytes"] = max(x["peak_resident_bytes"] for x in rounds[each])
+            if turns[each]:
+                entry["limits"] = summarize_limits(turns[each])
             if variant := rounds[each][-1].get("variant"):
                 entry["variant"] = variant
     return [entries[each] for each in contenders]
@@ -120,15 +141,6 @@ def list_heats(settings: Settings, arguments: argparse.Namespace) -> list[list[W
     if "views" in arguments.probes:
         heats.append(probes.make_views(settings.store))
     return heats
-
-
-def measure_limits(settings: Settings) -> Any:
-    """`--profile` measures them, whatever the model."""
-    workload = probes.make_product(settings.store, "limits", "", 8, "dense", "dense")
-    contender = VTC("auto", workload, settings)
-    contender.prepare()
-    options = ["--runs=1", f"--trace={os.devnull}"]
-    return bench(contender.artifact, *contender.run_options, *options)["limits"]
 
 
 def name_processor() -> str:
@@ -190,15 +202,11 @@ def main() -> None:
     settings.store.mkdir(parents=True, exist_ok=True)
     results: dict[str, Any] = {"processor": name_processor(), "workloads": []}
     results |= {key: getattr(arguments, key) for key in ("threads", "rounds", "seconds", "eager")}
-    results["limits"] = limits = measure_limits(settings)
 
     start, heats = time.monotonic(), list_heats(settings, arguments)
     for index, heat in enumerate(heats, start=1):
         results["workloads"] += run_heat(heat, settings, arguments)
         print(f"{index} of {len(heats)} after {time.monotonic() - start:.0f} s", file=sys.stderr)
-        # A limit is the best that the machine was seen to do.
-        if index % 8 == 0:
-            limits |= {key: max(x, limits[key]) for key, x in measure_limits(settings).items()}
         # After each heat, so that an interrupted run leaves what it has.
         if arguments.results:
             arguments.results.write_text(json.dumps(results, indent=1) + "\n")

@@ -78,6 +78,10 @@ class VTC(Contender):
     def measure(self, seconds: float) -> Any:
         return bench(self.artifact, *self.run_options, f"--seconds={seconds}")
 
+    def take_turns_with_limits(self, seconds: float) -> Any:
+        options = [f"--seconds={seconds}", "--limits"]
+        return bench(self.artifact, *self.run_options, *options)["turns"]
+
 
 class Peer(Contender):
     process: subprocess.Popen[str] | None = None

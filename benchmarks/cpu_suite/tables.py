@@ -27,19 +27,33 @@ def get_speedup(row: Any, others: Iterable[str]) -> float | None:
     return min(times) / own if own and times else None
 
 
-def show_share(row: Any, limits: Any) -> str:
-    """The time that arithmetic or traffic alone would take, whichever is more, over `auto`'s.
+def get_limits(row: Any) -> Any:
+    return row["contenders"].get("auto", {}).get("limits")
 
-    A limit is the best that the machine was seen to do, so the fastest run has a share too.
-    """
-    seconds, limit = max(
-        (row["flops"] / limits["flops_per_second"], "FMA"),
-        (row["bytes"] / limits["bytes_per_second"], "memory"),
-    )
-    median, least = get(row, "auto"), get(row, "auto", "min_ms")
-    if not median or not least:
+
+def show_share(row: Any) -> str:
+    """The time that arithmetic or traffic alone would take, whichever is more, over `auto`'s."""
+    if not (limits := get_limits(row)):
         return ""
-    return f"{seconds * 1e3 / median:.0%} ({seconds * 1e3 / least:.0%}) of {limit}"
+    share, limit = max(
+        (row["flops"] / limits["flops_per_run"], "FMA"),
+        (row["bytes"] / limits["bytes_per_run"], "memory"),
+    )
+    return f"{share:.0%} of {limit}"
+
+
+def show_limits(rows: list[Any]) -> str:
+    """The range of the workloads' medians."""
+    samples = [limits for row in rows if (limits := get_limits(row))]
+    if not samples:
+        return ""
+    flops, traffic = (
+        [each[f"{unit}_per_second"] / 1e9 for each in samples] for unit in ("flops", "bytes")
+    )
+    return (
+        f": FMA peak {min(flops):.0f} to {max(flops):.0f} GFLOP/s, "
+        f"bandwidth {min(traffic):.0f} to {max(traffic):.0f} GB/s"
+    )
 
 
 def show(value: float | None, spec: str, unit: float = 1) -> str:
@@ -52,7 +66,7 @@ def make_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(lines)
 
 
-def tabulate_times(group: str, rows: list[Any], limits: Any) -> str:
+def tabulate_times(group: str, rows: list[Any]) -> str:
     names = [name for name in TITLES if any(get(row, name) for row in rows)]
     ratios = {"off": ["off"], "ONNX Runtime": ["onnxruntime"], "fastest peer": PEERS}
     columns = {
@@ -67,7 +81,7 @@ def tabulate_times(group: str, rows: list[Any], limits: Any) -> str:
                 row["name"],
                 *(show(get(row, name), ".4g") for name in names),
                 *(show(column[index], ".2f") for column in columns.values()),
-                show_share(row, limits),
+                show_share(row),
             ]
         )
     if columns:
@@ -75,7 +89,7 @@ def tabulate_times(group: str, rows: list[Any], limits: Any) -> str:
         body.append(["geometric mean", *[""] * len(names), *(f"{x:.2f}" for x in means), ""])
     header = [f"`{group}`", *(f"{TITLES[name]}, ms" for name in names)]
     header += [f"{title} / VTC" for title in columns]
-    return make_table([*header, "Share of limit (fastest run)"], body)
+    return make_table([*header, "Share of limit"], body)
 
 
 def tabulate_views(rows: list[Any]) -> str:
@@ -108,7 +122,7 @@ def tabulate_costs(rows: list[Any]) -> str:
 
 
 def tabulate(results: Any) -> str:
-    limits, rows = results["limits"], results["workloads"]
+    rows = results["workloads"]
     versions = {
         TITLES[name]: re.split("[-+]", entry["version"])[0]
         for row in rows
@@ -116,18 +130,14 @@ def tabulate(results: Any) -> str:
         if "version" in entry
     }
     parts = [
-        f"{results['processor']}, {results['threads']} threads: "
-        f"FMA peak {limits['flops_per_second'] / 1e9:.0f} GFLOP/s, "
-        f"bandwidth {limits['bytes_per_second'] / 1e9:.1f} GB/s. "
+        f"{results['processor']}, {results['threads']} threads{show_limits(rows)}. "
         + ", ".join(f"{title} {version}" for title, version in versions.items())
         + (" in eager mode" if results["eager"] and "PyTorch" in versions else "")
     ]
     for group in dict.fromkeys(row["group"] for row in rows):
         members = [row for row in rows if row["group"] == group]
         is_views = group == "views"
-        parts.append(
-            tabulate_views(members) if is_views else tabulate_times(group, members, limits)
-        )
+        parts.append(tabulate_views(members) if is_views else tabulate_times(group, members))
     if others := [row for row in rows if row["group"] not in ("matmul", "views")]:
         parts.append(tabulate_costs(others))
     failures = [

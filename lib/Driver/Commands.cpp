@@ -138,6 +138,9 @@ public:
         program(this->artifact.getProgram()), report(program) {}
 
   Status execute(std::map<std::string, Tensor> known) {
+    if (line.limits && program.target != Target::CPU)
+      return invalidArgument("--limits measures a CPU, but the model is for ",
+                             getName(program.target));
     // A wrong folder should show before gigabytes of weights are loaded.
     VTC_TRY_ASSIGN(inputs, getInputs(line, program, std::move(known)));
     if (!line.expect.empty()) {
@@ -247,6 +250,31 @@ private:
                             : repeat(10, 1.0, body);
   }
 
+  Result<LimitMeter> createMeter() const {
+    return LimitMeter::create(line.threads ? line.threads : countUsableCores());
+  }
+
+  /// Runs and limits take turns, so that both meet the machine in one state.
+  Status compareWithLimits(Context::Tensors in, Context::Tensors out) {
+    constexpr double kTurnSeconds = 0.01;
+    VTC_TRY_ASSIGN(LimitMeter meter, createMeter());
+    std::vector<Report::Turn> turns;
+    VTC_TRY(measure([&]() -> Status {
+      // The last sample has emptied the caches.
+      VTC_TRY(
+          repeat(1, kTurnSeconds / 4, [&] { return context->run(in, out); }));
+      Report::Turn &turn = turns.emplace_back();
+      VTC_TRY(repeat(1, kTurnSeconds, [&]() -> Status {
+        VTC_TRY_ASSIGN(turn.seconds.emplace_back(), context->time(in, out));
+        return {};
+      }));
+      VTC_TRY_ASSIGN(turn.limits, meter.sample(kTurnSeconds));
+      return {};
+    }));
+    report.addTurns(std::move(turns));
+    return {};
+  }
+
   Status profile(Context::Tensors in, Context::Tensors out) {
     std::vector<std::vector<double>> kernelSeconds(program.kernels.size());
     VTC_TRY(measure([&]() -> Status {
@@ -263,9 +291,8 @@ private:
     std::vector<Activity> activities;
     if (program.target == Target::CPU) {
       VTC_TRY_ASSIGN(activities, context->trace(in, out));
-      VTC_TRY_ASSIGN(
-          Limits limits,
-          Limits::measure(line.threads ? line.threads : countUsableCores()));
+      VTC_TRY_ASSIGN(LimitMeter meter, createMeter());
+      VTC_TRY_ASSIGN(Limits limits, meter.measureBest());
       report.addLimits(limits);
       // The compiler counted the work for typical sizes, not for these.
       if (program.symbols.empty())
@@ -312,6 +339,8 @@ private:
     report.addRunTimes(std::move(seconds));
     if (std::optional<int64_t> bytes = readPeakResidentBytes())
       report.addPeakResidentBytes(*bytes);
+    if (line.limits)
+      VTC_TRY(compareWithLimits(in, out));
     if (line.profile)
       VTC_TRY(profile(in, out));
     return report.write(line.report);

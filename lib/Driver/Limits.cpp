@@ -1,15 +1,14 @@
 //===- Limits.cpp - The most that the host's cores can do -----------------===//
 //
-// Each loop is tried several times, and the best time counts: a limit that is
-// too low would flatter the kernels.
+// A limit that is too low would flatter the kernels. So the threads take small
+// units of work from one counter, and a slow core does not hold the others up.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Limits.h"
 
-#include "VTC/Runtime/Memory.h"
-
 #include <algorithm>
+#include <atomic>
 #include <barrier>
 #include <chrono>
 #include <cstring>
@@ -41,7 +40,7 @@ static thread_local volatile float opaque = 0.5F;
 /// There are enough independent sums to hide the latency of any core's FMAs.
 template <int lanes, int numSums>
 [[gnu::always_inline]] static inline double multiply() {
-  constexpr int kSteps = 1 << 19;
+  constexpr int kSteps = 1 << 13;
   Vector<lanes> sums[numSums], factor = Vector<lanes>{} + opaque, total{};
 #pragma GCC unroll 32
   for (int index = 0; index < numSums; ++index)
@@ -102,60 +101,108 @@ static Loops chooseLoops() {
 #endif
 }
 
-/// The least time in which all threads together do one of the trials.
-static double
-timeTrials(unsigned threads, int trials,
-           const std::function<void(unsigned thread, int trial)> &body) {
+/// The time in which all threads together call `body` for `units` indices. Each
+/// starts on its own contiguous share of them.
+static Result<double> timeUnits(unsigned threads, size_t units,
+                                const std::function<void(size_t)> &body) try {
   using Clock = std::chrono::steady_clock;
+  struct alignas(kHostAlignment) Share {
+    std::atomic<size_t> next;
+  };
+  std::vector<Share> shares(threads);
   std::vector<Clock::time_point> marks;
-  marks.reserve(trials + 1);
+  marks.reserve(2);
   std::barrier barrier(threads,
                        [&]() noexcept { marks.push_back(Clock::now()); });
-  std::vector<std::jthread> workers;
+  // By then the threads have their cores, and a model's workers are asleep.
+  Clock::time_point start = Clock::now() + std::chrono::milliseconds(3);
   auto work = [&](unsigned thread) {
-    for (int trial = 0; trial < trials; ++trial) {
-      barrier.arrive_and_wait();
-      body(thread, trial);
+    for (Loops loops = chooseLoops(); Clock::now() < start;)
+      loops.multiply();
+    barrier.arrive_and_wait();
+    for (unsigned turn = 0; turn < threads; ++turn) {
+      size_t owner = (thread + turn) % threads;
+      size_t begin = units * owner / threads,
+             end = units * (owner + 1) / threads;
+      for (size_t unit; (unit = begin + shares[owner].next++) < end;)
+        body(unit);
     }
     barrier.arrive_and_wait();
   };
+  std::vector<std::jthread> workers;
   try {
-    while (workers.size() < threads)
-      workers.emplace_back(work, workers.size());
+    while (workers.size() + 1 < threads)
+      workers.emplace_back(work, workers.size() + 1);
   } catch (const std::system_error &) {
     for (size_t absent = workers.size(); absent < threads; ++absent)
       barrier.arrive_and_drop();
     throw;
   }
-  workers.clear();
-
-  Clock::duration least = Clock::duration::max();
-  for (int trial = 0; trial < trials; ++trial)
-    least = std::min(least, marks[trial + 1] - marks[trial]);
-  return std::chrono::duration<double>(least).count();
-}
-
-Result<Limits> Limits::measure(unsigned threads) try {
-  Loops loops = chooseLoops();
-  double flops = loops.multiply() * threads;
-  double arithmeticSeconds =
-      timeTrials(threads, 100, [&](unsigned, int) { loops.multiply(); });
-
-  size_t bytes = std::clamp<int64_t>(16 * sysconf(_SC_LEVEL3_CACHE_SIZE),
-                                     256 << 20, 1 << 30);
-  size_t shareBytes = alignUp(bytes / threads, 4096);
-  VTC_TRY_ASSIGN(Memory memory, allocateHost(shareBytes * threads));
-  // Each thread touches its share first, which puts that in its own node.
-  timeTrials(threads, 1, [&](unsigned thread, int) {
-    std::memset(memory.data() + thread * shareBytes, 0, shareBytes);
-  });
-  double trafficSeconds = timeTrials(threads, 12, [&](unsigned thread, int i) {
-    loops.read(memory.data() + thread * shareBytes, shareBytes, i % 6 + 1);
-  });
-  return Limits{flops / arithmeticSeconds,
-                double(memory.bytes) / trafficSeconds};
+  work(0);
+  return std::chrono::duration<double>(marks[1] - marks[0]).count();
 } catch (const std::system_error &error) {
   return unavailable("cannot start ", threads, " threads: ", error.what());
+}
+
+static constexpr size_t kUnitBytes = 2 << 20, kMaxStreams = 6;
+
+Result<double> LimitMeter::measureArithmetic(double flops) const {
+  Loops loops = chooseLoops();
+  double unitFlops = loops.multiply();
+  size_t units =
+      std::max<size_t>(size_t(flops / unitFlops), 64 * size_t(threads));
+  VTC_TRY_ASSIGN(double seconds,
+                 timeUnits(threads, units, [&](size_t) { loops.multiply(); }));
+  return unitFlops * double(units) / seconds;
+}
+
+Result<double> LimitMeter::measureTraffic(size_t streams) const {
+  Loops loops = chooseLoops();
+  VTC_TRY_ASSIGN(
+      double seconds,
+      timeUnits(threads, memory.bytes / kUnitBytes, [&](size_t unit) {
+        loops.read(memory.data() + unit * kUnitBytes, kUnitBytes, streams);
+      }));
+  return double(memory.bytes) / seconds;
+}
+
+Result<LimitMeter> LimitMeter::create(unsigned threads) {
+  LimitMeter meter;
+  meter.threads = threads;
+  size_t bytes = std::clamp<int64_t>(16 * sysconf(_SC_LEVEL3_CACHE_SIZE),
+                                     256 << 20, 1 << 30);
+  VTC_TRY_ASSIGN(meter.memory, allocateHost(alignUp(bytes, kUnitBytes)));
+  // Each thread touches its share first, which puts that in its own node.
+  VTC_TRY(timeUnits(threads, meter.memory.bytes / kUnitBytes, [&](size_t unit) {
+            std::memset(meter.memory.data() + unit * kUnitBytes, 0, kUnitBytes);
+          }).getStatus());
+
+  VTC_TRY_ASSIGN(meter.first.flopsPerSecond, meter.measureArithmetic(0));
+  for (size_t streams = 1; streams <= kMaxStreams; ++streams) {
+    VTC_TRY_ASSIGN(double rate, meter.measureTraffic(streams));
+    if (rate > meter.first.bytesPerSecond) {
+      meter.first.bytesPerSecond = rate;
+      meter.bestStreams = streams;
+    }
+  }
+  return meter;
+}
+
+Result<Limits> LimitMeter::sample(double seconds) const {
+  VTC_TRY_ASSIGN(double flops,
+                 measureArithmetic(seconds * first.flopsPerSecond));
+  VTC_TRY_ASSIGN(double bytes, measureTraffic(bestStreams));
+  return Limits{flops, bytes};
+}
+
+Result<Limits> LimitMeter::measureBest() const {
+  Limits best = first;
+  for (int trial = 0; trial < 12; ++trial) {
+    VTC_TRY_ASSIGN(Limits now, sample(/*seconds=*/0));
+    best = {std::max(best.flopsPerSecond, now.flopsPerSecond),
+            std::max(best.bytesPerSecond, now.bytesPerSecond)};
+  }
+  return best;
 }
 
 std::optional<int64_t> readPeakResidentBytes() {

@@ -183,6 +183,22 @@ void Report::addRunTimes(std::vector<double> seconds) {
               seconds.size());
 }
 
+void Report::addTurns(std::vector<Turn> turns) {
+  std::vector<double> flops, bytes;
+  for (Turn &turn : turns) {
+    double seconds = getMedian(turn.seconds);
+    (*json)["turns"].push_back(
+        {{"median_ms", seconds * 1e3},
+         {"flops_per_second", turn.limits.flopsPerSecond},
+         {"bytes_per_second", turn.limits.bytesPerSecond}});
+    flops.push_back(seconds * turn.limits.flopsPerSecond);
+    bytes.push_back(seconds * turn.limits.bytesPerSecond);
+  }
+  std::printf("in the time of a run, the limits allow %.4g GFLOP or %.4g MB; "
+              "turns: %zu\n",
+              getMedian(flops) / 1e9, getMedian(bytes) / 1e6, turns.size());
+}
+
 void Report::addPeakResidentBytes(int64_t bytes) {
   (*json)["peak_resident_bytes"] = bytes;
   std::printf("peak resident memory: %.1f MiB\n", double(bytes) / (1 << 20));

@@ -36,6 +36,13 @@ public:
   void addRunTimes(std::vector<double> seconds);
   void addPeakResidentBytes(int64_t bytes);
 
+  /// The times of some runs, and the limits just after them.
+  struct Turn {
+    std::vector<double> seconds;
+    Limits limits;
+  };
+  void addTurns(std::vector<Turn> turns);
+
   /// Takes each kernel's seconds in each run, and returns their medians.
   std::vector<double> addKernelTimes(std::vector<std::vector<double>> seconds);
   void addLimits(const Limits &limits);

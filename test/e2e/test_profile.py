@@ -82,6 +82,20 @@ def test_a_gpu_has_a_trace_but_no_limits(bench, tmp_path):
     assert durations == pytest.approx([x["measured_us"] for x in report["kernels"]], abs=0.01)
 
 
+def test_runs_take_turns_with_the_limits(bench):
+    process, report = bench("--runs=2", "--limits")
+    assert len(report["turns"]) == 2
+    assert "turns: 2" in process.stdout
+    for turn in report["turns"]:
+        assert set(turn) == {"median_ms", "flops_per_second", "bytes_per_second"}
+        assert all(0 < value < float("inf") for value in turn.values())
+
+
+def test_a_gpu_takes_no_turns_with_limits(bench):
+    process, _ = bench(*target_flags("sm_80"), "--limits", status=1)
+    assert "--limits measures a CPU, but the model is for sm_80" in process.stderr
+
+
 def test_work_that_was_counted_for_other_sizes_gives_no_share(bench):
     process, report = bench("--dim=n=5", "--runs=1", "--profile", symbolic=True)
     assert "need sizes that are fixed" in process.stderr

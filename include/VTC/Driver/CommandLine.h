@@ -45,7 +45,7 @@ struct CommandLine {
   int64_t runs = 0;
   double seconds = 0;
   std::string trace;
-  bool profile = false, coldCache = false;
+  bool profile = false, coldCache = false, limits = false;
 
   std::string objective, tuning;
   int64_t memoryLimitBytes = 0, budgetSeconds = 0;
