@@ -37,6 +37,10 @@ needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="there is no ../sh
 needs_ptxas = pytest.mark.skipif(not shutil.which("ptxas"), reason="there is no ptxas")
 
 
+def ints(*values):
+    return np.array(values, np.int64)
+
+
 def normal(*shape, dtype=np.float32, seed=0, scale=1.0):
     """Seeded normal values. Different shapes get different values."""
     generator = np.random.default_rng([seed, *shape])

@@ -2,14 +2,10 @@
 
 import numpy as np
 import pytest
-from harness import bfloat16, check, make_model, node, normal, reference
+from harness import bfloat16, check, ints, make_model, node, normal, reference
 
 every_type = pytest.mark.parametrize("dtype", [np.float32, np.float16, bfloat16])
 weight_or_input = pytest.mark.parametrize("constant", [True, False], ids=["weight", "input"])
-
-
-def ints(*values):
-    return np.array(values, np.int64)
 
 
 def verify(nodes, inputs, outputs, weights=None, **options):
@@ -55,6 +51,26 @@ def test_matmul_with_a_transposed_operand(dtype, constant):
 def test_matmul_over_several_blocks_of_each_loop(constant):
     shapes = [((1, 2500), (2500, 333)), ((2, 37), (37, 9001)), ((301, 2203), (2203, 171))]
     verify_products(shapes, np.float32, constant, flags=["--threads", "5"])
+
+
+@every_type
+def test_a_few_rows_stream_through_panels(dtype):
+    shapes = [((m, k), (k, n)) for m, k, n in ((1, 301, 1100), (3, 517, 139), (4, 70, 1024))]
+    verify_products(shapes, dtype, constant=True, flags=["--threads", "2"])
+
+
+def test_a_large_transposed_operand_is_staged_around_the_caches():
+    shapes = [((1024, 1280), (1024, 400), {"transA": 1}), ((700, 1013), (700, 650), {"transA": 1})]
+    verify_products(shapes, np.float32, False, "Gemm", flags=["--threads", "1"])
+
+
+def test_tied_layers_share_their_panels():
+    nodes = [
+        node("MatMul", "x w", "h"),
+        node("MatMul", "h w", "y"),
+        node("Gemm", "y w", "z", transB=1),
+    ]
+    verify(nodes, {"x": normal(40, 96)}, ["z"], {"w": normal(96, 96, seed=1)})
 
 
 def test_matmul_with_batches_and_degenerate_sizes():

@@ -8,6 +8,7 @@ from harness import (
     assemble,
     check,
     compile_model,
+    ints,
     make_model,
     needs_ptxas,
     node,
@@ -26,10 +27,6 @@ def get_way(ptx):
         return THREADS
     assert not re.search(r"st\.global|(ld|st)\.shared", ptx), "the data pass through registers"
     return BOXES if "cp.async.bulk.tensor" in ptx else RUNS
-
-
-def ints(*values):
-    return np.array(values, np.int64)
 
 
 CASES = {

@@ -2,13 +2,9 @@
 
 import numpy as np
 import pytest
-from harness import bfloat16, both_back_ends, check, make_model, node, normal
+from harness import bfloat16, both_back_ends, check, ints, make_model, node, normal
 
 every_float = pytest.mark.parametrize("dtype", [np.float32, np.float16, bfloat16])
-
-
-def ints(*values):
-    return np.array(values, np.int64)
 
 
 def softmax(x, axis):

@@ -55,7 +55,10 @@ MatmulEmitter::MatmulEmitter(Stage &stage,
   // epilogue leaves the excess out.
   int64_t paddedVectors = roundUp(plan.blockY * rowVectors, plan.tileVectors);
   if (plan.stagesVectors) {
-    planePitch = getSpreadPitch(halo.getPlaneSize());
+    // A single tile reads the buffer from end to end, and needs no gaps.
+    planePitch = halo.getPlaneSize();
+    if (planePitch != plan.tileVectors * lanes.count)
+      planePitch = getSpreadPitch(planePitch);
     int64_t excess =
         *halo.getOffset(getY(paddedVectors), getX(paddedVectors)).asConstant();
     int64_t planes =
@@ -228,8 +231,20 @@ Values MatmulEmitter::accumulate(const Tile &tile, const LoopBlock &depth,
     runStart = run * plan.scalarRun;
     for (const Expr &row : rowIndices)
       addresses.push_back(findScalars(row, depth.start + runStart));
-    return stage.fold(plan.scalarRun, in, [&](Expr step, ValueRange in) {
-      return emitStep(runStart + step, in);
+    // Each part of the run fetches the same run of one row of the next tile.
+    int64_t parts =
+        plan.prefetchesScalars ? int64_t(llvm::PowerOf2Ceil(plan.tileRows)) : 1;
+    int64_t length = plan.scalarRun / parts;
+    return stage.fold(parts, in, [&](Expr part, ValueRange in) {
+      Trickle next;
+      if (plan.prefetchesScalars)
+        next = fetchRun(tile.row + plan.tileRows +
+                            stage.bindMin(part, plan.tileRows - 1),
+                        depth.start + runStart, length);
+      return stage.fold(length, in, [&](Expr step, ValueRange in) {
+        next.emitStep(stage, step);
+        return emitStep(runStart + part * length + step, in);
+      });
     });
   });
 }

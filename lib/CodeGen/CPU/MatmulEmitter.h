@@ -56,6 +56,8 @@ private:
   /// Runs the epilogue on the buffered sums of the block, along the rows.
   void finishTransposed();
   void fetchAhead(const Tile &tile);
+  /// Fetches the run of scalars at `step` of the task's `row` in `numSteps`.
+  Trickle fetchRun(const Expr &row, const Expr &step, int64_t numSteps);
   /// What `tile` fetches as it runs through `depth`.
   SmallVector<Trickle, 2> getTrickles(const Tile &tile, const LoopBlock &depth);
 

@@ -82,8 +82,12 @@ static int64_t countAllVectors(const MatmulPlan &plan, const Host &host) {
 
 /// Decides what does not depend on the tile.
 static void chooseLayout(MatmulPlan &plan, const Contraction &contraction,
-                         int64_t lanes) {
-  int64_t width = plan.x.steps.getSize();
+                         const Host &host) {
+  int64_t lanes = host.getNumLanes(), width = plan.x.steps.getSize();
+  int64_t rowBytes = 4 * plan.depth.getSize();
+  plan.isVast = plan.getNumTaps() == 1 &&
+                16 * lanes * rowBytes >= host.l2Bytes &&
+                plan.rows.getSize() * rowBytes > 2 * host.l2Bytes;
   plan.transposesVectors =
       plan.getNumTaps() == 1 &&
       plan.vectors.getContiguousLength(plan.x.steps) == 1 &&
@@ -102,15 +106,39 @@ static void chooseLayout(MatmulPlan &plan, const Contraction &contraction,
     plan.flatPitch = pitch;
 }
 
+/// Sets `streamedVectors`, for panels that exist or that could be made.
+static void chooseStreamedPanels(MatmulPlan &plan, const Host &host,
+                                 bool isRepackable) {
+  constexpr int64_t kMaxRows = 4, kMinBytes = 256 << 10;
+  int64_t lanes = host.getNumLanes(), width = plan.x.steps.getSize();
+  int64_t rows = plan.rows.getSize();
+  if (rows > kMaxRows || plan.getNumTaps() > 1 || !plan.y.steps.dims.empty() ||
+      !plan.depth.isStatic() || 4 * width * plan.depth.getSize() < kMinBytes)
+    return;
+  int64_t stride = plan.vectors.getStride(plan.depth).value_or(0);
+  auto countPanels = [&](int64_t vectors) {
+    return width / lanes / vectors / host.threads;
+  };
+  if (stride > 0 && stride <= 4 * lanes && stride < width &&
+      stride % lanes == 0)
+    plan.streamedVectors = stride / lanes;
+  // Two vectors keep up with memory. Too few panels leave it to a split depth.
+  else if (isRepackable && stride != 1 && countPanels(2) >= 2)
+    plan.streamedVectors =
+        countPanels(4) >= 8 && 4 * (rows + 1) < host.numVectorRegisters ? 4 : 2;
+  if (plan.tiling.tileRows && plan.tiling.tileVectors != plan.streamedVectors)
+    plan.streamedVectors = 0;
+}
+
 /// The cycles for one step of the reduction over all rows and columns, which
 /// show what `tile` wastes on ragged edges and on loads.
 static double getStepCycles(const MatmulPlan &plan, const Host &host,
                             const MatmulTiling &tile) {
   int64_t rows = tile.tileRows, vectors = tile.tileVectors;
   // A vector may come from the second-level cache, and so costs more than a
-  // scalar.
+  // scalar. So does a scalar that comes from further away for a single tile.
   return (cost::getStep(rows * vectors, rows + vectors) +
-          0.15 * double(vectors)) *
+          0.15 * double(vectors + (plan.isVast ? rows : 0))) *
          double(divideCeilSigned(plan.rows.getSize(), rows) *
                 divideCeilSigned(countAllVectors(plan, host), vectors));
 }
@@ -143,6 +171,8 @@ SmallVector<MatmulTiling> MatmulPlan::rankTiles(const Host &host) const {
 /// Takes the tile that was asked for, or else the best.
 static LogicalResult chooseTile(MatmulPlan &plan, const Host &host) {
   for (const MatmulTiling &tile : plan.rankTiles(host)) {
+    if (plan.streamedVectors && tile.tileVectors != plan.streamedVectors)
+      continue;
     if (plan.tiling.tileRows && (tile.tileRows != plan.tiling.tileRows ||
                                  tile.tileVectors != plan.tiling.tileVectors))
       continue;
@@ -274,8 +304,12 @@ static void chooseBlocks(MatmulPlan &plan, const Host &host) {
   int64_t budget = host.l2Bytes / 4 / 4;
 
   // The scalars of a row of tiles take half of the first-level cache.
-  int64_t maxDepth = getLimit(plan.tiling.blockDepth,
-                              host.l1Bytes / 2 / 4 / plan.tileRows / taps);
+  int64_t maxDepth = host.l1Bytes / 2 / 4 / plan.tileRows / taps;
+  // Or they stream past one panel of vectors, if that fits half of the second.
+  // Then no sums wait in memory, and one task can take all rows.
+  if (plan.hasStreamingScalars() && depth * tileWidth <= 2 * budget)
+    maxDepth = std::max(maxDepth, depth);
+  maxDepth = getLimit(plan.tiling.blockDepth, maxDepth);
   plan.blockDepth =
       depth <= maxDepth
           ? depth
@@ -288,9 +322,18 @@ static void chooseBlocks(MatmulPlan &plan, const Host &host) {
   int64_t maxColumns = std::min<int64_t>(
       budget / plan.blockDepth / plan.y.stride / plan.x.stride, kMaxColumns);
 
+  if (plan.streamedVectors)
+    maxColumns = tileWidth;
+
   // Columns are cut before rows, because each block of rows stages them anew.
   int64_t wanted = getWantedTasks(plan, host);
-  int64_t minTiles = plan.stagesVectors || plan.stagesScalars ? 4 : 2;
+  // Long rows of scalars keep a tile busy, however narrow the block.
+  constexpr int64_t kLongDepth = 256;
+  bool isLong = plan.stagesVectors && plan.hasStreamingScalars() &&
+                plan.blockDepth >= kLongDepth;
+  int64_t minTiles = isLong                                     ? 1
+                     : plan.stagesVectors || plan.stagesScalars ? 4
+                                                                : 2;
   int64_t columns = getLimit(
       plan.tiling.blockColumns,
       std::min(maxColumns, std::max(divideCeilSigned(numY * width, wanted),
@@ -335,7 +378,7 @@ static void chooseBlocks(MatmulPlan &plan, const Host &host) {
   if (plan.stagesVectors)
     rowBlocks = std::min(
         rowBlocks,
-        std::max(numRows / 64,
+        std::max(numRows / (isLong ? 256 : 64),
                  divideCeilSigned(host.threads,
                                   columnBlocks * plan.outer.getSize())));
   maxRows = std::min(
@@ -382,7 +425,9 @@ makePlan(const Contraction &contraction, const Host &host,
   int64_t lanes = host.getNumLanes();
   groupLoops(plan, contraction,
              lhsInVectors ? contraction.mDims : contraction.nDims, lanes);
-  chooseLayout(plan, contraction, lanes);
+  chooseLayout(plan, contraction, host);
+  bool isRepacked = isRepackable && isRepackable(plan.vectors.tensor);
+  chooseStreamedPanels(plan, host, isRepacked);
   if (failed(chooseTile(plan, host)))
     return std::nullopt;
   chooseStaging(plan, host);
@@ -397,7 +442,6 @@ makePlan(const Contraction &contraction, const Host &host,
                           host);
   if (plan.transposesResults)
     cycles += cost::getTranspose(rows * columns, host);
-  bool isRepacked = isRepackable && isRepackable(plan.vectors.tensor);
   double elements =
       columns * double(plan.depth.getSize() * plan.y.stride * plan.x.stride);
   bool isContiguous =
@@ -444,10 +488,11 @@ makePlan(const Contraction &contraction, const Host &host,
       !plan.stagesScalars && plan.getNumTaps() == 1 && plan.tileRows > 1 &&
       4 * stride >= kCacheLineBytes)
     plan.scalarStride = stride;
-  plan.prefetchesScalars =
-      !plan.stagesScalars && !plan.isDepthBlocked() && plan.getNumTaps() == 1 &&
-      plan.scalars.getStride(plan.rows) == plan.depth.getSize() &&
-      4 * rows * reduction > double(host.l2Bytes) / 4;
+  // A run is cut into a loop for each row, which must be worth starting.
+  constexpr int64_t kLongRun = 128;
+  plan.prefetchesScalars = (plan.scalarRun ? plan.scalarRun % kLongRun == 0
+                                           : plan.hasStreamingScalars()) &&
+                           4 * rows * reduction > double(host.l2Bytes) / 4;
   return plan;
 }
 
@@ -468,10 +513,12 @@ std::optional<MatmulPlan> MatmulPlan::get(const Contraction &contraction,
 
 std::optional<MatmulPlan>
 MatmulPlan::getRequested(vtensor::KernelOp kernel,
-                         const Contraction &contraction, const Host &host) {
+                         const Contraction &contraction, const Host &host,
+                         llvm::function_ref<bool(Value)> isRepackable) {
   std::optional<MatmulTiling> tiling =
       MatmulTiling::parse(codegen::getRequestedTiling(kernel));
-  return tiling ? get(contraction, host, *tiling) : std::nullopt;
+  return tiling ? makePlan(contraction, host, *tiling, isRepackable)
+                : std::nullopt;
 }
 
 std::string MatmulPlan::str() const {

@@ -43,7 +43,8 @@ struct MatmulPlan {
   /// The same, for the tiling that `kernel` asks for, if any.
   static std::optional<MatmulPlan>
   getRequested(vtensor::KernelOp kernel,
-               const vtensor::Contraction &contraction, const Host &host);
+               const vtensor::Contraction &contraction, const Host &host,
+               function_ref<bool(mlir::Value)> isRepackable = nullptr);
 
   /// `tiling` with each tile that fits, the most promising first.
   SmallVector<MatmulTiling> rankTiles(const Host &host) const;
@@ -58,6 +59,10 @@ struct MatmulPlan {
   bool hasScalarsAlongRows() const {
     return scalars.getContiguousLength(rows) >
            scalars.getContiguousLength(reduction);
+  }
+  /// Whether a tile reads each of its rows of `scalars` in place, as one run.
+  bool hasStreamingScalars() const {
+    return !stagesScalars && getNumTaps() == 1 && scalars.getStride(depth) == 1;
   }
   /// The vectors that `numY` whole steps of `y` take.
   Expr countVectors(const Expr &numY, int64_t lanes) const {
@@ -89,6 +94,13 @@ struct MatmulPlan {
   /// If not 0, the steps of `y` are staged so many lanes apart, and vectors run
   /// on from one into the next. That fills them on a narrow image.
   int64_t flatPitch = 0;
+
+  /// Whether the second-level cache holds about one tile's columns, and far
+  /// from all rows.
+  bool isVast = false;
+  /// If not 0, a few rows read panels of so many vectors once, at the speed of
+  /// memory. Each panel is a task, so that a slow core holds nobody up.
+  int64_t streamedVectors = 0;
 
   int64_t tileRows = 1;
   int64_t tileVectors = 1;

@@ -41,25 +41,44 @@ SmallVector<Trickle, 2> MatmulEmitter::getTrickles(const Tile &tile,
         tileWidth, tile.row.floorDiv(plan.tileRows),
         plan.blockRows / plan.tileRows);
   }
-  if (plan.prefetchesScalars)
-    add(plan.scalars,
-        corner.with(plan.rows, rows.start + tile.row + plan.tileRows),
-        plan.tileRows, tile.vector.floorDiv(plan.tileVectors),
-        divideCeilSigned(plan.blockY * plan.blockX, tileWidth));
+  if (plan.prefetchesScalars && !plan.scalarRun) {
+    Expr pass = tile.vector.floorDiv(plan.tileVectors);
+    int64_t numPasses = divideCeilSigned(plan.blockY * plan.blockX, tileWidth);
+    auto atRow = [&](const Expr &row) {
+      return corner.with(plan.rows, rows.start + tile.row + plan.tileRows + row)
+          .with(plan.depth, depth.start);
+    };
+    if (plan.scalars.getStride(plan.rows) == depth.size) {
+      add(plan.scalars, atRow(0), plan.tileRows, pass, numPasses);
+    } else {
+      int64_t share = divideCeilSigned(plan.tileRows, numPasses);
+      for (int64_t i = 0; i < share; ++i)
+        add(plan.scalars, atRow(pass * share + i), 1, 0, 1);
+    }
+  }
   if (plan.scalarStride) {
-    constexpr int64_t kStepsAhead = 8;
     LoopPoint last =
         corner.with(plan.rows, rows.start + tile.row + plan.tileRows - 1)
-            .with(plan.depth, depth.start + kStepsAhead);
+            .with(plan.depth, depth.start + Trickle::kStepsAhead);
     if (Value address = getAddress(plan.scalars, last))
       trickles.push_back(Trickle::getStrided(address, 4 * plan.scalarStride));
   }
   if (int64_t taps = plan.getNumTaps(); shared)
-    trickles.push_back(shared->fetchNext(
+    trickles.append(shared->fetchAhead(
         stage, outer, rows.start + tile.row,
         {depth.start * taps, depth.size * taps, depth.extent * taps},
         depth.size));
   return trickles;
+}
+
+Trickle MatmulEmitter::fetchRun(const Expr &row, const Expr &step,
+                                int64_t numSteps) {
+  // Unlike the prefetch, a lookup must stay in bounds.
+  Value address =
+      findScalars(stage.bindMin(rows.start + row, rows.extent - 1), step);
+  return address
+             ? Trickle::get(stage, address, 4 * plan.scalarRun, 0, 1, numSteps)
+             : Trickle();
 }
 
 void MatmulEmitter::fetchAhead(const Tile &tile) {

@@ -98,7 +98,7 @@ static void packWeights(KernelOp kernel, const Host &host) {
     return codegen::isConstantView(kernel, tensor);
   };
   std::optional<MatmulPlan> requested =
-      MatmulPlan::getRequested(kernel, *contraction, host);
+      MatmulPlan::getRequested(kernel, *contraction, host, isRepackable);
   MatmulPlan plan = requested
                         ? *requested
                         : MatmulPlan::get(*contraction, host, isRepackable);
@@ -119,8 +119,10 @@ static void packWeights(KernelOp kernel, const Host &host) {
                 LoopGroup(*contraction, contraction->kDims),
                 winograd->tileVectors);
 
-  // What is read once streams as fast from its file, and needs no second copy.
+  // What is read once gains too little to be worth keeping twice.
   if (plan.rows.getSize() <= plan.tileRows &&
+      !(plan.streamedVectors && isRepackable(plan.vectors.tensor) &&
+        codegen::isOwnedBy(kernel, plan.vectors.tensor)) &&
       (!plan.stagesVectors || plan.vectors.getStride(plan.depth) == 1))
     return;
   // Panels of less than a vector would be mostly padding.

@@ -29,6 +29,8 @@ struct Trickle {
   static Trickle get(Stage &stage, mlir::Value first, int64_t bytes,
                      const Expr &pass, int64_t numPasses, int64_t numSteps);
 
+  /// How far a strided trickle should run ahead of the loads.
+  static constexpr int64_t kStepsAhead = 8;
   /// One line at each step, into the first-level cache.
   static Trickle getStrided(mlir::Value first, int64_t stepBytes) {
     return {first, stepBytes, /*isStrided=*/true};

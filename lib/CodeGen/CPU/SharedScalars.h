@@ -19,9 +19,11 @@ public:
   /// Row `i` of the register tile whose first row is `top`.
   mlir::Value load(Stage &stage, const Expr &outer, const Expr &top, int64_t i,
                    const Expr &step) const;
-  /// That tile's share of fetching `steps` of the next panel.
-  Trickle fetchNext(Stage &stage, const Expr &outer, const Expr &top,
-                    const LoopBlock &steps, int64_t numIterations) const;
+  /// That tile's share of fetching `steps` of the next panel, and its own
+  /// lines.
+  SmallVector<Trickle, 2> fetchAhead(Stage &stage, const Expr &outer,
+                                     const Expr &top, const LoopBlock &steps,
+                                     int64_t numIterations) const;
 
 private:
   Expr getOffset(const Expr &outer, const Expr &row, const Expr &step) const;

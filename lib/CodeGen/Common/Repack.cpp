@@ -35,6 +35,14 @@ bool codegen::isConstantView(KernelOp kernel, Value tensor) {
          });
 }
 
+bool codegen::isOwnedBy(KernelOp kernel, Value tensor) {
+  return llvm::all_of(composeViews(tensor).sources, [&](Value source) {
+    Value input = getInput(kernel, source);
+    auto weight = input.getDefiningOp<WeightOp>();
+    return input.hasOneUse() && !(weight && weight.getFile().empty());
+  });
+}
+
 /// Adds a start-up kernel before `user` that copies through `map`, whose
 /// sources are arguments of the body of `user`.
 static Value createCopy(KernelOp user, BoundMap map, RankedTensorType type,
@@ -53,6 +61,21 @@ static Value createCopy(KernelOp user, BoundMap map, RankedTensorType type,
   Value packed = ViewOp::create(builder, loc, type.getElementType(), map);
   StoreOp::create(builder, loc, packed,
                   BoundMap::getIdentity(copy.getOutputArgs()[0]));
+
+  // The steps of a recurrence, or tied layers, keep one copy between them.
+  for (Operation *op : copy.getInputs().front().getUsers()) {
+    auto twin = dyn_cast<KernelOp>(op);
+    if (twin && twin.getStartup() && twin->isBeforeInBlock(copy) &&
+        llvm::equal(twin.getInputs(), copy.getInputs()) &&
+        twin.getOutputs().front().getDefiningOp<tensor::EmptyOp>() &&
+        OperationEquivalence::isRegionEquivalentTo(
+            &twin.getRegion(), &copy.getRegion(),
+            OperationEquivalence::IgnoreLocations)) {
+      copy.erase();
+      buffer.getDefiningOp()->erase();
+      return twin.getResult(0);
+    }
+  }
   return copy.getResult(0);
 }
 

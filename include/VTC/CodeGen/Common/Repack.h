@@ -10,6 +10,10 @@ namespace vtc::codegen {
 /// Whether `tensor`, in the body of `kernel`, is only views of constants.
 bool isConstantView(vtensor::KernelOp kernel, mlir::Value tensor);
 
+/// Whether a copy of `tensor`, a constant view, would take the place of its
+/// sources: no other kernel reads them, and the caller does not supply them.
+bool isOwnedBy(vtensor::KernelOp kernel, mlir::Value tensor);
+
 /// Has `user` read `tensor`, a constant view, through `toPacked` from a buffer
 /// that a start-up kernel fills through `fromPacked`. That kernel's name ends
 /// in `suffix`. Changes nothing if the maps do not compose.
