@@ -1,4 +1,6 @@
 vtc_add_library(VTCHardware
+  FusedTiles.cpp
+  StreamTiles.cpp
   WarpgroupAttention.cpp
   WarpgroupTiles.cpp
 )

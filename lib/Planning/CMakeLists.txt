@@ -13,6 +13,7 @@ vtc_add_library(VTCPlanning
   Arena.cpp
   Boundaries.cpp
   Buffers.cpp
+  ChooseFusions.cpp
   Cost/CPU.cpp
   Cost/CPUAccess.cpp
   Cost/CPUProduct.cpp
@@ -28,6 +29,7 @@ vtc_add_library(VTCPlanning
   FindOpportunities.cpp
   Fingerprint.cpp
   Greedy.cpp
+  GroupPrices.cpp
   InPlace.cpp
   MemoryUse.cpp
   OpportunityGraph.cpp
@@ -41,5 +43,7 @@ vtc_add_library(VTCPlanning
   SelectOpportunities.cpp
   Target.cpp
   VerifyBuffers.cpp
+  VetNorms.cpp
+  VetRewrites.cpp
   LINK VTCHardware VTCTransforms)
 target_include_directories(VTCPlanning PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

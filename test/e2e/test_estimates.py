@@ -25,10 +25,13 @@ CATALOGUE = json.loads((SOURCE / "workloads.json").read_text()) if SOURCE.is_dir
 TINY = [name for name, workload in CATALOGUE.items() if workload["tiny"]]
 
 
+def count_requested_bytes(report):
+    return report["simulated"]["global_read_bytes"] + report["simulated"]["global_write_bytes"]
+
+
 def assert_traffic_is_estimated(report):
-    simulated = report["simulated"]["global_read_bytes"] + report["simulated"]["global_write_bytes"]
     estimated = sum(kernel["estimated_bytes"] for kernel in report["kernels"])
-    assert estimated == pytest.approx(simulated, rel=0.1)
+    assert estimated == pytest.approx(count_requested_bytes(report), rel=0.1)
 
 
 @pytest.fixture(scope="module")

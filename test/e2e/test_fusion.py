@@ -52,6 +52,10 @@ def test_a_reduced_network_is_one_launch_with_the_same_results(make, tmp_path):
     basic = compile_model(model, target="sm_80", flags=["--fusion=basic"]).report
     for key in ("launches", "intermediate_traffic_bytes"):
         assert apart.report[key] <= basic[key]
+    requests = [
+        sum(k["estimated_bytes"] for k in each["kernels"]) for each in (apart.report, basic)
+    ]
+    assert requests[0] <= requests[1]
 
 
 def test_basic_gives_a_norm_and_each_product_a_kernel():

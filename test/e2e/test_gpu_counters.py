@@ -53,5 +53,5 @@ def test_a_view_adds_few_instructions_to_a_matmul():
 @needs_ptxas
 def test_what_ptxas_says_is_found(workloads):
     (row,) = tabulate("assembly", workloads / VISION[0]).values()
-    assert (row["Entries"], row["Entries that spill"]) == ("3", "0")
+    assert (row["Entries"], row["Entries that spill"]) == ("2", "0")
     assert 0 < int(row["Most registers"]) < 256

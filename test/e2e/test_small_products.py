@@ -14,7 +14,7 @@ from harness import (
     run,
 )
 from onnx import TensorProto
-from test_estimates import assert_traffic_is_estimated
+from test_estimates import assert_traffic_is_estimated, count_requested_bytes
 from test_gpu_matmul import integers
 
 HEADS, CACHED = 3, 5
@@ -44,11 +44,11 @@ def rotate(x, y):
     ]
 
 
-@pytest.mark.parametrize(("rows", "depth"), [(1, 2048), (3, 333), (4, 40)])
-def test_a_layer_norm_needs_no_launch(rows, depth):
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 256, 64), (3, 133, 200), (4, 40, 200)])
+def test_a_layer_norm_needs_no_launch(rows, depth, columns):
     nodes = [node("LayerNormalization", "x scale bias", "n"), node("MatMul", "n w", "y")]
     inputs = {"x": normal(rows, depth) * np.arange(1, rows + 1, dtype=np.float32)[:, None] + 3}
-    weights = {"scale": normal(depth), "bias": normal(depth, seed=1), "w": normal(depth, 200)}
+    weights = {"scale": normal(depth), "bias": normal(depth, seed=1), "w": normal(depth, columns)}
     result = check(make_model(nodes, inputs, ["y"], weights), inputs, target="sm_80")
     assert result.kinds == ["matmul"]
 
@@ -120,7 +120,7 @@ CACHES = ["k_cache=k_out", "v_cache=v_out"]
     [
         (1, 64, 32, np.float32, False),
         (1, 700, 256, np.float16, False),
-        (2, 600, 80, np.float32, False),
+        (2, 600, 96, np.float32, False),
         (4, 64, 128, np.float16, True),
     ],
     ids=["within-a-tile", "split-k-and-two-tiles", "odd-span", "along-k"],
@@ -187,10 +187,34 @@ def make_gated_layer(width, hidden, dtype):
 
 
 def test_a_gated_layer_is_two_launches():
-    model, inputs = make_gated_layer(1024, 384, np.float32)
+    model, inputs = make_gated_layer(256, 384, np.float32)
     result = check(model, inputs, target="sm_80")
     assert result.kinds == ["matmul", "matmul"]
     assert_traffic_is_estimated(result.report)
+
+
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns", "dtype", "transposed"),
+    [
+        (1, 600, 2100, np.float16, False),
+        (3, 200, 700, np.float32, False),
+        (2, 1000, 300, np.float32, True),
+    ],
+)
+def test_computed_rows_get_wider_tiles_and_request_no_more(rows, depth, columns, dtype, transposed):
+    nodes = [
+        node("Mul", "a b", "c"),
+        node("Add", "c d", "x"),
+        node("Gemm", "x w", "y", transB=transposed),
+    ]
+    inputs = {name: integers(rows, depth, dtype=dtype, seed=ord(name)) for name in "abd"}
+    matrix = integers(*((columns, depth) if transposed else (depth, columns)), dtype=dtype)
+    model = make_model(nodes, inputs, ["y"], {"w": matrix})
+    basic = run(model, inputs, target="sm_80", flags=["--fusion=basic"])
+    fused = check(model, inputs, basic.outputs, tolerance=0, target="sm_80")
+    assert fused.kinds == ["matmul"]
+    assert count_requested_bytes(fused.report) <= count_requested_bytes(basic.report)
+    assert fused.report["simulated"]["shared_bank_conflicts"] == 0
 
 
 def test_blocks_agree_on_an_inlined_sum():

@@ -11,6 +11,43 @@ class PlanningPass<string flag> : Pass<flag, "::mlir::func::FuncOp"> {
       "cpu, sm_80, sm_90, or the path of a target description">;
 }
 
+def VetRewrites : PlanningPass<"vtc-vet-rewrites"> {
+  let summary = "keep products apart that would lose by nesting or merging";
+  let description = [{
+    Tries `--vtc-nest-products` and `--vtc-merge-products` on a copy. Where one
+    kernel would take longer or request more bytes, the first product gets the
+    reason as `vtensor.apart`, and those passes leave it alone. Example:
+    `vet-rewrites.mlir`.
+  }];
+  let options = [
+    targetOption,
+    Option<"allowsTF32", "tf32", "bool", "true", "as for --vtc-nest-products">,
+    Option<"pinsViews", "pin-views", "bool", "true",
+           "whether looked-up rows may be given a buffer, to save a merge">];
+}
+
+def VetNorms : PlanningPass<"vtc-vet-norms"> {
+  let summary = "keep reductions apart that would lose by being inlined";
+  let description = [{
+    Prices the small products that `--vtc-group` would have compute a reduction,
+    against them and a kernel for it. Where inlining takes longer or requests
+    more bytes, the reduction gets the reason as `vtensor.apart`, and so keeps its
+    kernel. Example: `vet-norms.mlir`.
+  }];
+  let options = [targetOption];
+}
+
+def ChooseFusions : PlanningPass<"vtc-choose-fusions"> {
+  let summary = "pick the vertical fusions that the cost model favours";
+  let description = [{
+    Prices each legal fusion of a product with its reader, as one kernel and as
+    two. Among those that take less time and request no more bytes, it marks the
+    producers of the best set with `vtensor.fuse`, for `--vtc-group`. The others
+    get the reason as `vtensor.apart`. Example: `choose-fusions.mlir`.
+  }];
+  let options = [targetOption];
+}
+
 def FindOpportunities : PlanningPass<"vtc-find-opportunities"> {
   let summary = "list the ways in which each movement op could vanish";
   let description = [{

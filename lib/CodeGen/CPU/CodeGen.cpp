@@ -4,7 +4,7 @@
 #include "VTC/CodeGen/CPU/Passes.h"
 #include "VTC/CodeGen/Common/EqualKernels.h"
 #include "VTC/CodeGen/Common/Tiling.h"
-#include "VTC/Dialect/VTensor/IR/Expansion.h"
+#include "VTC/Dialect/VTensor/IR/InlinedProduct.h"
 #include "VTC/Dialect/VTensor/IR/SmallProduct.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

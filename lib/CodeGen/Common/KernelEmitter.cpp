@@ -6,6 +6,7 @@
 
 #include "VTC/CodeGen/Common/LoopNest.h"
 #include "VTC/CodeGen/Common/ScalarCode.h"
+#include "VTC/Dialect/VTensor/IR/InlinedProduct.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -175,12 +176,10 @@ Value Impl::readElementwise(linalg::GenericOp op, const Site &site) {
       .front();
 }
 
-/// For a product that is inlined, and so has few terms.
+/// For a product that is inlined; see InlinedProduct.h.
 Value Impl::readProduct(const Contraction &product, const Site &site) {
   constexpr int64_t kMaxUnrolled = 32;
-  Coords loops(product.extents.size());
-  for (auto [loop, coord] : llvm::zip_equal(product.resultCoords, site.coords))
-    loops[*loop.asDim()] = coord;
+  Coords loops = getLoopsAt(product, site.coords);
   Coords depth = llvm::map_to_vector<4>(product.kDims, [&](unsigned loop) {
     return product.loops.getExtents()[loop];
   });

@@ -36,6 +36,7 @@ vtc_add_library(VTCCodeGenGPU
   ResultTile.cpp
   Reduction.cpp
   Schedule.cpp
+  SeparableConvolution.cpp
   Serial.cpp
   SharedTile.cpp
   SinkStores.cpp
@@ -45,6 +46,7 @@ vtc_add_library(VTCCodeGenGPU
   TileSearch.cpp
   WarpTile.cpp
   Weights.cpp
+  WholeRows.cpp
   Window.cpp
   LINK
   VTCCodeGenCommon

@@ -10,7 +10,7 @@
 
 #include "Product.h"
 #include "VTC/CodeGen/Common/LoopNest.h"
-#include "VTC/Dialect/VTensor/IR/Expansion.h"
+#include "VTC/Dialect/VTensor/IR/InlinedProduct.h"
 #include "VTC/IndexMap/Access.h"
 #include "WarpTile.h"
 

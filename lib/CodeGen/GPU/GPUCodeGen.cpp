@@ -1,6 +1,7 @@
 //===- GPUCodeGen.cpp - An entry for each kernel --------------------------===//
 
 #include "Schedule.h"
+#include "SeparableConvolution.h"
 #include "VTC/CodeGen/Common/AttentionProblem.h"
 #include "VTC/CodeGen/Common/EqualKernels.h"
 #include "VTC/CodeGen/Common/Tiling.h"
@@ -54,6 +55,7 @@ static ArrayRef<Schedule> getSchedules() {
   static const Schedule schedules[] = {
       {"empty", emitEmpty, {}},
 
+      {"separable", emitSeparableConvolution, {Matmul, Convolution}},
       {"channels-last", emitChannelsLastDepthwise, {Convolution}},
       {"depthwise", emitDepthwiseConvolution, {Convolution}},
 
@@ -61,7 +63,7 @@ static ArrayRef<Schedule> getSchedules() {
       {"halo", emitHaloConvolution, {Convolution}},
       {"small-m", emitSmallMatmul, {Matmul, Convolution}},
       {"warpgroup", emitWarpgroupMatmul, {Matmul, Convolution}},
-      {"tiled", emitTiledMatmul, {Matmul, Convolution}},
+      {"tiled", emitTiledMatmul, {Matmul, Convolution, Reduction}},
 
       {"warpgroup-attention", emitWarpgroupAttention, {Attention}},
       {"attention", emitAttention, {Attention}},

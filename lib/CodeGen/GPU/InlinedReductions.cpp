@@ -125,6 +125,29 @@ void codegen::emitInlinedReductions(GPUEmitter &e) {
     InlinedReduction(e, reduction).emit();
 }
 
+int64_t codegen::countMovingBytes(const Footprint &footprint,
+                                  ArrayRef<unsigned> dims) {
+  int64_t bytes = 0;
+  for (const BufferAccess &access : footprint.getAccesses())
+    if (llvm::any_of(
+            dims, [&](unsigned dim) { return access.offset.dependsOn(dim); }))
+      bytes += vtensor::getElementBytes(access.buffer.getType());
+  return bytes;
+}
+
+int64_t codegen::countInlinedBytes(vtensor::KernelOp kernel) {
+  int64_t bytes = 0;
+  for (const vtensor::Reduction &reduction :
+       vtensor::getInlinedReductions(kernel)) {
+    Domain loops = vtensor::getLoops(reduction.op);
+    Footprint footprint(loops);
+    footprint.addInputs(reduction.op, getIdentityCoords(loops.getRank()));
+    bytes += ShapedType::getNumElements(*loops.getStaticShape()) *
+             countMovingBytes(footprint, reduction.reductionDims);
+  }
+  return bytes;
+}
+
 bool codegen::readsInlinedReduction(Value tensor) {
   SetVector<Value> reached;
   reached.insert(tensor);

@@ -4,6 +4,7 @@
 #define VTC_LIB_CODEGEN_GPU_INLINEDREDUCTIONS_H
 
 #include "Schedule.h"
+#include "VTC/CodeGen/Common/Footprint.h"
 
 namespace vtc::codegen {
 
@@ -14,6 +15,11 @@ void emitInlinedReductions(GPUEmitter &e);
 
 /// Whether reading `tensor`, an operand of the anchor, needs one of them.
 bool readsInlinedReduction(mlir::Value tensor);
+
+/// The bytes of one element from each access that moves along one of `dims`.
+int64_t countMovingBytes(const Footprint &footprint, ArrayRef<unsigned> dims);
+/// What a block loads for the inlined reductions of `kernel`.
+int64_t countInlinedBytes(vtensor::KernelOp kernel);
 
 } // namespace vtc::codegen
 

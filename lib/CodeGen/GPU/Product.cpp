@@ -124,7 +124,8 @@ static void peelOuterLoops(Contraction &contraction, const Footprint &operand,
   }
 }
 
-static void orderLoops(Contraction &c) {
+Contraction codegen::arrangeLoops(const Contraction &contraction) {
+  Contraction c = getVariant(splitLoops(contraction), /*isSingleStep=*/false);
   const Domain &loops = c.loops;
   Footprint lhs = Footprint::ofValue(loops, c.lhs, c.lhsCoords);
   Footprint rhs = Footprint::ofValue(loops, c.rhs, c.rhsCoords);
@@ -136,6 +137,7 @@ static void orderLoops(Contraction &c) {
   sortByStride(loops, isLhsLarger ? lhs : rhs, c.kDims);
   peelOuterLoops(c, lhs, c.mDims);
   peelOuterLoops(c, rhs, c.nDims);
+  return c;
 }
 
 //===----------------------------------------------------------------------===//
@@ -175,17 +177,7 @@ static Product::Operand getOperand(const Contraction &c, Value tensor,
   return operand;
 }
 
-std::optional<Product> Product::get(GPUEmitter &e) {
-  std::optional<Contraction> matched = getContraction(e);
-  if (!matched)
-    return std::nullopt;
-  // A span counts rows and columns in the order of the result.
-  Contraction c = *matched;
-  if (vtensor::getSpan(e.getKernel()) == 1) {
-    c = getVariant(splitLoops(c), /*isSingleStep=*/false);
-    orderLoops(c);
-  }
-
+Product Product::of(const Contraction &c) {
   Product product;
   product.element = getElementTypeOrSelf(c.lhs);
   product.batchEnd = getExtent(c, c.batchDims);
@@ -193,11 +185,21 @@ std::optional<Product> Product::get(GPUEmitter &e) {
   product.lhs = getOperand(c, c.lhs, c.lhsCoords, c.mDims);
   product.rhs = getOperand(c, c.rhs, c.rhsCoords, c.nDims);
   product.hasWindow = c.hasWindow;
+  product.resultCoords =
+      flatten(c, c.resultCoords, {c.batchDims, c.mDims, c.nDims}).second;
+  return product;
+}
 
-  auto [flat, coords] =
-      flatten(c, c.resultCoords, {c.batchDims, c.mDims, c.nDims});
-  product.resultCoords = coords;
-  Footprint stores = Footprint::ofStores(flat, e.getKernel(), coords);
+std::optional<Product> Product::get(GPUEmitter &e) {
+  std::optional<Contraction> c = getContraction(e);
+  if (!c)
+    return std::nullopt;
+  // A span counts rows and columns in the order of the result.
+  Product product =
+      of(vtensor::getSpan(e.getKernel()) == 1 ? arrangeLoops(*c) : *c);
+  Domain flat = product.getResultLoops();
+  Footprint stores =
+      Footprint::ofStores(flat, e.getKernel(), product.resultCoords);
   bool isAlongM = isCheaperAlong(flat, stores, 1, 2);
   product.resultLayout = {
       isAlongM, std::gcd(stores.getVectorWidth(isAlongM ? 1 : 2,

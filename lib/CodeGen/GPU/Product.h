@@ -24,6 +24,10 @@ bool canUseTensorCores(const GPUTarget &gpu, mlir::Type element, int64_t depth);
 void unflattenLoops(const vtensor::Contraction &contraction,
                     ArrayRef<unsigned> dims, const Expr &index, Coords &loops);
 
+/// The same over loops that are split until the operands are strided, and
+/// ordered by their strides. A loop may move to or from the batch.
+vtensor::Contraction arrangeLoops(const vtensor::Contraction &contraction);
+
 /// `result[b][m][n] = sum over k of lhs[b][m][k] * rhs[b][n][k]`, where each
 /// index stands for any number of the contraction's loops.
 struct Product {
@@ -47,10 +51,17 @@ struct Product {
     bool hasPrologue;
   };
 
+  /// The anchor of the kernel.
   static std::optional<Product> get(GPUEmitter &e);
+  /// With the loops of `contraction` as they are, and the default layout.
+  static Product of(const vtensor::Contraction &contraction);
 
   /// Exchanges the operands, and so m and n.
   void transpose();
+  /// (batch, m, n).
+  Domain getResultLoops() const {
+    return Domain(Coords{batchEnd, lhs.indexEnd, rhs.indexEnd});
+  }
   TileElement locateResult(const Expr &batch, const Expr &m,
                            const Expr &n) const;
 

@@ -52,6 +52,9 @@ public:
   /// run by run, `locate` takes an n within the run, and the layout is along n.
   /// The anchor's result must be row-major in m and n.
   void finishRun(TileCopy::Locator locate, const SplitK &split, int64_t count);
+  /// For an ending of the schedule's own, after a barrier: the sums from (m, n)
+  /// on, or from (n, m) if the layout is along m.
+  mlir::Value sumSlices(const Expr &outer, const Expr &inner, Lanes lanes);
 
 private:
   /// The row and the column of a term in `tile`.
@@ -62,7 +65,6 @@ private:
   void forEachVector(int64_t columns, Lanes lanes, int64_t maxUnroll,
                      function_ref<void(Expr, Expr)> visit);
   mlir::Value sum(int64_t count, function_ref<mlir::Value(Expr)> getTerm);
-  mlir::Value sumSlices(const Expr &outer, const Expr &inner, Lanes lanes);
 
   GPUEmitter &e;
   ResultLayout layout;

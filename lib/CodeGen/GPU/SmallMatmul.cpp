@@ -10,7 +10,9 @@
 
 #include "InlinedReductions.h"
 #include "Product.h"
+#include "VTC/CodeGen/Common/Footprint.h"
 #include "VTC/Dialect/VTensor/IR/SmallProduct.h"
+#include "VTC/Hardware/StreamTiles.h"
 #include "WarpTile.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -20,21 +22,15 @@
 using namespace mlir;
 using namespace vtc;
 using namespace vtc::codegen;
+using hardware::StreamTiling;
 using llvm::divideCeilSigned;
+using Axis = StreamTiling::Axis;
 using Values = IndexEmitter::Values;
 
+/// Of a block, unless it is widened.
 constexpr int64_t kThreads = 128;
 
-constexpr int64_t kMaxRowsBytes = 40 * 1024;
-
 namespace {
-/// How the block divides n or k: each thread has `span` consecutive indices.
-struct Axis {
-  int64_t getBlock() const { return span * threads; }
-
-  int64_t span, threads;
-};
-
 class SmallMatmul {
 public:
   SmallMatmul(GPUEmitter &e, const Product &product);
@@ -42,6 +38,7 @@ public:
   void emit();
 
 private:
+  int64_t countRowElementBytes() const;
   Values loadWeights(const Expr &step);
   Values multiply(const SharedTile &rows, const Expr &step, ValueRange weights,
                   Values sums);
@@ -92,20 +89,38 @@ SmallMatmul::SmallMatmul(GPUEmitter &e, const Product &product)
   // latency several times over.
   int64_t wave = e.getGPU().multiprocessors *
                  e.getGPU().getResidentBlocks(kThreads, registers, 0);
-  tiles = divideCeilSigned(rhs.size, n.getBlock());
-  tilesPerRun = std::min(span / std::gcd(span, n.getBlock()), tiles);
-  tiles = llvm::alignTo(tiles, tilesPerRun);
+  StreamTiling tiling{n, k};
+  tiles = tiling.countTiles(rhs.size, span);
   int64_t allSteps = divideCeilSigned(rhs.depth, k.getBlock());
-  int64_t wantedParts =
-      std::clamp<int64_t>(wave / (product.batches * tiles), 1, 32);
-  int64_t rowsBytes = std::min(kMaxRowsBytes, e.getGPU().sharedMemoryBytes);
+  int64_t wantedParts = std::clamp<int64_t>(wave / (product.batches * tiles), 1,
+                                            StreamTiling::kMaxParts);
+  int64_t rowsBytes =
+      std::min(StreamTiling::kMaxRowsBytes, e.getGPU().sharedMemoryBytes);
   // Joining parts costs about as much as two steps.
   steps = std::min(
       {std::max<int64_t>(divideCeilSigned(allSteps, wantedParts), 2), allSteps,
        std::max<int64_t>(rowsBytes / (lhs.size * k.getBlock() * elementBytes),
                          1)});
-  parts = divideCeilSigned(allSteps, steps);
-  steps = divideCeilSigned(allSteps, parts);
+  tiling.parts = divideCeilSigned(allSteps, steps);
+
+  if (product.batchEnd == 1 && lhs.size <= vtensor::kMaxSmallRows)
+    tiling = tiling.widen(
+        {lhs.size, rhs.size, rhs.depth, elementBytes, isAlongK, span,
+         countRowElementBytes(), countInlinedBytes(e.getKernel()),
+         e.getGPU().multiprocessors, e.getGPU().sharedMemoryBytes});
+  n = tiling.n;
+  k = tiling.k;
+  parts = tiling.parts;
+  steps = divideCeilSigned(rhs.depth, k.getBlock() * parts);
+  tiles = tiling.countTiles(rhs.size, span);
+  tilesPerRun = tiling.countTilesPerRun(rhs.size, span);
+}
+
+int64_t SmallMatmul::countRowElementBytes() const {
+  if (!lhs.hasPrologue)
+    return vtensor::getElementBytes(product.element);
+  Domain loops(Coords{product.batchEnd, lhs.indexEnd, lhs.kEnd});
+  return countMovingBytes(Footprint::ofValue(loops, lhs.tensor, lhs.coords), 2);
 }
 
 /// One vector for each index of the thread's span across the vectors.
@@ -150,12 +165,14 @@ Values SmallMatmul::multiply(const SharedTile &rows, const Expr &step,
 void SmallMatmul::reduceAndStore(Values sums, const Expr &tile,
                                  const Expr &part) {
   // Shuffles add up the threads of a warp, and the result tile adds the warps.
-  int64_t lanesAlongK = isAlongK ? k.threads : kWarpSize / n.threads;
+  int64_t lanesAlongK =
+      isAlongK ? k.threads : std::max<int64_t>(kWarpSize / n.threads, 1);
   auto add = [&](Value a, Value b) -> Value {
     return e.create<arith::AddFOp>(a, b);
   };
   for (Value &sum : sums)
-    sum = e.reduceLanes(sum, lanesAlongK, add, isAlongK ? 1 : n.threads);
+    sum = e.reduceLanes(sum, lanesAlongK, add,
+                        isAlongK ? 1 : kWarpSize / lanesAlongK);
 
   ResultTile result(e, span > 1 ? ResultLayout() : product.resultLayout,
                     lhs.size, n.getBlock(), k.threads / lanesAlongK);
@@ -189,7 +206,8 @@ void SmallMatmul::reduceAndStore(Values sums, const Expr &tile,
 }
 
 void SmallMatmul::emit() {
-  Coords block = e.launch({product.batchEnd, parts, tiles}, kThreads);
+  Coords block =
+      e.launch({product.batchEnd, parts, tiles}, n.threads * k.threads);
   e.describe(llvm::formatv("tile {0}x{1}x{2}, parts {3}, steps {4}", lhs.size,
                            n.getBlock(), k.getBlock(), parts, steps));
   batch = block[0];

@@ -119,7 +119,7 @@ bool TileSearch::consider(const TileWork &work, ArrayRef<TileSize> sizes) {
   bool isBest = false;
   for (int64_t parts : {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64}) {
     if (parts > 1 &&
-        (work.isSymbolic || parts > work.steps ||
+        (work.isSymbolic || work.keepsWholeSums || parts > work.steps ||
          work.tiles >= 2 * gpu.multiprocessors ||
          work.tiles * parts * work.resultElements * 4 > kMaxScratchBytes))
       break;

@@ -25,6 +25,8 @@ struct TileWork {
   /// Whether `tiles` or `steps` is only typical. Then k is not split, since the
   /// parts could take any amount of memory.
   bool isSymbolic;
+  /// Whether k is not split for another reason.
+  bool keepsWholeSums;
 
   // In each step:
   /// Padding included.

@@ -3,12 +3,14 @@
 // A block computes one tile of the result, or one part of its sums. Tiles of
 // both operands stream through shared memory, where they are dense whatever
 // their maps were. A convolution's window is one more such map.
+// Before a norm or a softmax, the tile is whole rows; see WholeRows.h.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Product.h"
 #include "TileSearch.h"
 #include "WarpTile.h"
+#include "WholeRows.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -42,7 +44,7 @@ struct Tiling {
 
 class TiledMatmul {
 public:
-  TiledMatmul(GPUEmitter &e, const Product &product);
+  TiledMatmul(GPUEmitter &e, const Product &product, WholeRows *rows = nullptr);
 
   LogicalResult chooseTiling();
   void emit();
@@ -51,15 +53,11 @@ private:
   std::optional<TileWork> getWork(const Tiling &candidate) const;
 
   SharedTile allocate(const Product::Operand &operand, int64_t size);
-  Values multiply(WarpTile &warp, const SharedTile &a, const SharedTile &b,
-                  ArrayRef<Expr> origin, Values sums);
-  Values multiplyExactly(WarpTile &warp, const SharedTile &a,
-                         const SharedTile &b, ArrayRef<Expr> origin,
-                         Values sums);
 
   GPUEmitter &e;
   const Product &product;
   const Product::Operand &lhs, &rhs;
+  WholeRows *rows;
   int64_t elementBytes;
   bool usesTensorCores;
   /// The k of the innermost step.
@@ -69,12 +67,13 @@ private:
 };
 } // namespace
 
-TiledMatmul::TiledMatmul(GPUEmitter &e, const Product &product)
-    : e(e), product(product), lhs(product.lhs), rhs(product.rhs),
+TiledMatmul::TiledMatmul(GPUEmitter &e, const Product &product, WholeRows *rows)
+    : e(e), product(product), lhs(product.lhs), rhs(product.rhs), rows(rows),
       elementBytes(vtensor::getElementBytes(product.element)),
       usesTensorCores(
           canUseTensorCores(e.getGPU(), product.element, lhs.depth)),
-      depth(usesTensorCores ? TensorCore(e, product.element).getK() : 4) {}
+      depth(usesTensorCores ? TensorCore(e, product.element).getK()
+                            : WarpTile::kExactDepth) {}
 
 //===----------------------------------------------------------------------===//
 // Tiling
@@ -113,6 +112,7 @@ std::optional<TileWork> TiledMatmul::getWork(const Tiling &candidate) const {
   work.isSymbolic =
       getProduct({product.batchEnd, lhs.indexEnd, rhs.indexEnd, lhs.kEnd})
           .hasSymbol();
+  work.keepsWholeSums = rows != nullptr;
   work.multiplyAdds = m.getBlock() * n.getBlock() * k.getBlock();
   work.sharedAccesses = warps * (m.warp + n.warp) * k.warp * elementBytes / 128;
 
@@ -134,8 +134,13 @@ std::optional<TileWork> TiledMatmul::getWork(const Tiling &candidate) const {
         divideCeilSigned(elements, work.threads * operand->vectorWidth);
     bool isAsync =
         !operand->hasPrologue && operand->vectorWidth * elementBytes >= 4;
-    if (loads > (isAsync || operand->vectorWidth > 1 ? 8 : 16))
-      return std::nullopt;
+    if (loads > (isAsync || operand->vectorWidth > 1 ? 8 : 16)) {
+      // Whole rows may leave no smaller tile. Their copy is then a loop.
+      if (!rows || k.getBlock() > depth)
+        return std::nullopt;
+      work.sharedAccesses += loads * warps;
+      continue;
+    }
     work.registers += loads * (isAsync ? 2 : 3 + operand->vectorWidth);
     work.sharedAccesses += loads * warps;
   }
@@ -155,6 +160,15 @@ LogicalResult TiledMatmul::chooseTiling() {
   SmallVector<Side> ms = getSides(lhs.size, TensorCore::kM, {1, 2, 3, 4});
   SmallVector<Side> ns = getSides(rhs.size, TensorCore::kN, {1, 2, 3, 4, 6, 8});
   SmallVector<Side> ks = getSides(lhs.depth, depth, {1, 2, 3, 4, 6, 8});
+  if (rows) {
+    llvm::erase_if(ms,
+                   [&](Side m) { return m.getBlock() != rows->getCount(); });
+    ns.clear();
+    for (int64_t warps : {1, 2, 4, 8})
+      if (int64_t units = divideCeilSigned(rhs.size, TensorCore::kN * warps);
+          units <= 8)
+        ns.push_back({units * TensorCore::kN, warps});
+  }
   for (Side m : ms)
     for (Side n : ns)
       for (Side k : ks)
@@ -165,7 +179,8 @@ LogicalResult TiledMatmul::chooseTiling() {
   if (!best)
     return failure();
   pipelining = *best;
-  e.budgetRegisters(std::max<int64_t>(getWork(tiling)->registers, 96));
+  e.budgetRegisters(
+      std::max<int64_t>(getWork(tiling)->registers, rows ? 128 : 96));
   return success();
 }
 
@@ -175,54 +190,16 @@ LogicalResult TiledMatmul::chooseTiling() {
 
 SharedTile TiledMatmul::allocate(const Product::Operand &operand,
                                  int64_t size) {
-  int64_t rows = size, columns = tiling.k.getBlock();
+  int64_t height = size, width = tiling.k.getBlock();
   if (operand.major == Major::MN)
-    std::swap(rows, columns);
+    std::swap(height, width);
   // Exact products read an MN-major tile along its rows, which needs no help.
   int64_t swizzleBytes =
       !usesTensorCores && operand.major == Major::MN
           ? 0
           : TensorCore(e, product.element).getSwizzleBytes(operand.major);
-  return SharedTile::allocate(e, product.element, rows, columns,
+  return SharedTile::allocate(e, product.element, height, width,
                               pipelining.stages, swizzleBytes);
-}
-
-/// `origin` is the warp's m, n and k within the tiles.
-Values TiledMatmul::multiply(WarpTile &warp, const SharedTile &a,
-                             const SharedTile &b, ArrayRef<Expr> origin,
-                             Values sums) {
-  TensorCore &core = warp.getCore();
-  for (int64_t k = 0; k < tiling.k.warp; k += depth) {
-    SmallVector<Fragment> rows;
-    for (int64_t m = 0; m < tiling.m.warp; m += TensorCore::kM)
-      rows.push_back(core.loadA(a, lhs.major, origin[0] + m, origin[2] + k));
-    warp.addFragments(rows,
-                      core.loadB(b, rhs.major, origin[1], origin[2] + k,
-                                 warp.getNumColumns()),
-                      sums);
-  }
-  return sums;
-}
-
-Values TiledMatmul::multiplyExactly(WarpTile &warp, const SharedTile &a,
-                                    const SharedTile &b, ArrayRef<Expr> origin,
-                                    Values sums) {
-  return e.fold(tiling.k.warp / depth, sums, [&](Expr step, ValueRange values) {
-    Expr k = origin[2] + step * depth;
-    auto load = [&](const SharedTile &tile, Major major, const Expr &index) {
-      if (major == Major::K)
-        return unpackToF32(e, tile.load(e, index, k, e.getLanes(depth)));
-      Values elements;
-      for (int64_t i = 0; i < depth; ++i)
-        elements.push_back(tile.load(e, k + i, index));
-      return elements;
-    };
-    Values next = values;
-    warp.addExactly([&](Expr m) { return load(a, lhs.major, origin[0] + m); },
-                    [&](Expr n) { return load(b, rhs.major, origin[1] + n); },
-                    next);
-    return next;
-  });
 }
 
 void TiledMatmul::emit() {
@@ -271,10 +248,9 @@ void TiledMatmul::emit() {
 
   WarpTile warp(e, product.element, tiling.m.warp, tiling.n.warp);
   auto compute = [&](Expr step, Expr stage, ValueRange sums) {
-    SharedTile stageA = a.getStage(e, stage), stageB = b.getStage(e, stage);
-    return usesTensorCores
-               ? multiply(warp, stageA, stageB, origin, sums)
-               : multiplyExactly(warp, stageA, stageB, origin, sums);
+    return warp.addTiles({a.getStage(e, stage), lhs.major, origin[0]},
+                         {b.getStage(e, stage), rhs.major, origin[1]},
+                         origin[2], tiling.k.warp, usesTensorCores, sums);
   };
   Values sums =
       runPipeline(e, steps, pipelining.stages, warp.getZeros(), load, compute);
@@ -283,6 +259,8 @@ void TiledMatmul::emit() {
   warp.put(
       sums, result, place[0], [&](Expr m) { return origin[0] + m; },
       [&](Expr n) { return origin[1] + n; });
+  if (rows)
+    return rows->finish(result, batch, tileM * blockM);
   result.finish(
       [&](Expr m, Expr n) {
         return product.locateResult(batch, tileM * blockM + m,
@@ -292,7 +270,16 @@ void TiledMatmul::emit() {
        product.batchEnd * tilesM * tilesN, pipelining.parts});
 }
 
+static LogicalResult tryToEmit(TiledMatmul matmul) {
+  if (failed(matmul.chooseTiling()))
+    return failure();
+  matmul.emit();
+  return success();
+}
+
 LogicalResult codegen::emitTiledMatmul(GPUEmitter &e) {
+  if (std::optional<WholeRows> rows = WholeRows::match(e))
+    return tryToEmit({e, rows->getProduct(), &*rows});
   std::optional<Product> product = Product::get(e);
   // Dot products have nothing to reuse, and are plain reductions.
   if (!product || product->lhs.size * product->rhs.size == 1)
@@ -305,10 +292,5 @@ LogicalResult codegen::emitTiledMatmul(GPUEmitter &e) {
   if (getPaddedSize(product->rhs.size, product->lhs.size) <
       getPaddedSize(product->lhs.size, product->rhs.size))
     product->transpose();
-
-  TiledMatmul matmul(e, *product);
-  if (failed(matmul.chooseTiling()))
-    return failure();
-  matmul.emit();
-  return success();
+  return tryToEmit({e, *product});
 }

@@ -51,6 +51,41 @@ void WarpTile::addExactly(RowFn getA, RowFn getB, Values &sums) {
   }
 }
 
+WarpTile::Values WarpTile::addTiles(const Operand &a, const Operand &b,
+                                    const Expr &firstK, int64_t depth,
+                                    bool usesTensorCores, Values sums) {
+  if (usesTensorCores) {
+    for (int64_t k = 0; k < depth; k += core.getK()) {
+      SmallVector<Fragment> left;
+      for (int64_t row = 0; row < rows; ++row)
+        left.push_back(core.loadA(a.tile, a.major,
+                                  a.first + row * TensorCore::kM, firstK + k));
+      addFragments(left,
+                   core.loadB(b.tile, b.major, b.first, firstK + k, columns),
+                   sums);
+    }
+    return sums;
+  }
+
+  return e.fold(depth / kExactDepth, sums, [&](Expr step, ValueRange values) {
+    Expr k = firstK + step * kExactDepth;
+    auto load = [&](const Operand &operand, const Expr &offset) {
+      Expr index = operand.first + offset;
+      if (operand.major == Major::K)
+        return unpackToF32(
+            e, operand.tile.load(e, index, k, e.getLanes(kExactDepth)));
+      Values elements;
+      for (int64_t i = 0; i < kExactDepth; ++i)
+        elements.push_back(operand.tile.load(e, k + i, index));
+      return elements;
+    };
+    Values next = values;
+    addExactly([&](Expr m) { return load(a, m); },
+               [&](Expr n) { return load(b, n); }, next);
+    return next;
+  });
+}
+
 void WarpTile::put(ValueRange sums, ResultTile &result, const Expr &slice,
                    function_ref<Expr(Expr)> placeM,
                    function_ref<Expr(Expr)> placeN) {

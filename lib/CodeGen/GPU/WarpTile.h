@@ -31,6 +31,18 @@ public:
   /// Adds products with FMA instructions.
   void addExactly(RowFn getA, RowFn getB, Values &sums);
 
+  /// An operand in shared memory, from m or n equal to `first` on.
+  struct Operand {
+    SharedTile tile;
+    Major major;
+    Expr first;
+  };
+  /// The k of the innermost step without tensor cores.
+  static constexpr int64_t kExactDepth = 4;
+  /// Adds the products of `depth` steps along k, from `firstK` on.
+  Values addTiles(const Operand &a, const Operand &b, const Expr &firstK,
+                  int64_t depth, bool usesTensorCores, Values sums);
+
   /// `placeM` and `placeN` take an index of this tile to one of `result`.
   /// `placeN` must keep pairs together.
   void put(mlir::ValueRange sums, ResultTile &result, const Expr &slice,

@@ -9,80 +9,18 @@ using namespace vtc;
 using namespace vtc::codegen;
 using vtensor::Contraction;
 
-/// Whether the slab of `map` at `index` along `dim` is all zero fill.
-static bool isZeroPadding(const IndexMap &map, unsigned dim, int64_t index) {
-  Coords coords = getIdentityCoords(map.getRank());
-  coords[dim] = index;
-  std::optional<IndexMap> slab =
-      IndexMap::get(map.getDomain(), coords).then(map);
-  return slab && llvm::all_of(slab->getPieces(), [](const Piece &piece) {
-           return piece.kind == Piece::Kind::Fill &&
-                  std::visit(
-                      [](auto fill) {
-                        return fill == 0 && !std::signbit(fill);
-                      },
-                      piece.fill);
-         });
-}
-
-static std::optional<WindowAxis> matchAxis(const Contraction &c, unsigned dim) {
-  const Expr &coord = c.lhsCoords[dim];
-  int64_t extent = cast<ShapedType>(c.lhs.getType()).getDimSize(dim);
-  if (coord.getConstantTerm() != 0 || ShapedType::isDynamic(extent))
-    return std::nullopt;
-  WindowAxis axis;
-  axis.imageDim = dim;
-  for (const Term &term : coord.getTerms()) {
-    if (term.atom.getKind() != Atom::Kind::Dim || term.coefficient < 0)
-      return std::nullopt;
-    unsigned loop = term.atom.getPosition();
-    if (getExtent(c, loop).hasSymbol())
-      return std::nullopt;
-    if (c.extents[loop] == 1)
-      continue;
-    auto usesLoop = [&](const Expr &expr) { return expr.dependsOn(loop); };
-    if (llvm::count_if(c.lhsCoords, usesLoop) != 1)
-      return std::nullopt;
-    if (llvm::is_contained(c.mDims, loop) && axis.pixelDims.empty()) {
-      axis.pixelDims = {loop};
-      axis.pixels = c.extents[loop];
-      axis.stride = term.coefficient;
-    } else if (llvm::is_contained(c.kDims, loop) && axis.tapDims.empty()) {
-      axis.tapDims = {loop};
-      axis.taps = c.extents[loop];
-      axis.dilation = term.coefficient;
-    } else {
-      return std::nullopt;
-    }
-  }
-  if (axis.pixelDims.empty())
-    return std::nullopt;
-
-  // A patch starts at an aligned place before the padding. Bounds at the edge
-  // of the padding keep whole vectors on one side; the view's own would not.
-  IndexMap map = vtensor::composeViews(c.lhs).map;
-  int64_t reach = axis.getReach(1);
-  axis.end = extent;
-  while (axis.begin < std::min(reach, extent - 1) &&
-         isZeroPadding(map, dim, axis.begin))
-    ++axis.begin;
-  while (axis.end > std::max(extent - reach, axis.begin + 1) &&
-         isZeroPadding(map, dim, axis.end - 1))
-    --axis.end;
-  return axis;
-}
-
 std::optional<Convolution> Convolution::match(GPUEmitter &e) {
   std::optional<Contraction> c = getContraction(e);
   if (!c || !c->hasWindow || c->lhsCoords.size() < 2)
     return std::nullopt;
   unsigned last = c->lhsCoords.size() - 1;
-  std::optional<WindowAxis> x = matchAxis(*c, last);
+  std::optional<WindowAxis> x = WindowAxis::match(*c, last);
   // With channels last, an implicit GEMM already has whole vectors.
   if (!x || Footprint::ofValue(c->lhs).getContiguousLength(last) == 1)
     return std::nullopt;
 
-  Convolution conv{*c, matchAxis(*c, last - 1).value_or(WindowAxis()), *x};
+  Convolution conv{*c, WindowAxis::match(*c, last - 1).value_or(WindowAxis()),
+                   *x};
   conv.outerDims = c->batchDims;
   for (unsigned dim : c->mDims)
     if (!llvm::is_contained(conv.y.pixelDims, dim) &&

@@ -4,25 +4,11 @@
 #define VTC_LIB_CODEGEN_GPU_WINDOW_H
 
 #include "Product.h"
+#include "VTC/Dialect/VTensor/IR/WindowAxis.h"
 
 namespace vtc::codegen {
 
-/// A dimension of the image that is read at `stride * pixel + dilation * tap`.
-/// The default is a dimension that does not exist.
-struct WindowAxis {
-  /// The extent of the image that `count` pixels of the result read.
-  int64_t getReach(int64_t count) const {
-    return (count - 1) * stride + (taps - 1) * dilation + 1;
-  }
-
-  std::optional<unsigned> imageDim;
-  /// One loop or none.
-  SmallVector<unsigned, 1> pixelDims, tapDims;
-  int64_t pixels = 1, taps = 1;
-  int64_t stride = 1, dilation = 1;
-  /// Outside [begin, end) the image is zero or does not exist.
-  int64_t begin = 0, end = 1;
-};
+using vtensor::WindowAxis;
 
 /// One whose image is contiguous along its last axis.
 struct Convolution {

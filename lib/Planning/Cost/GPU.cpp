@@ -9,7 +9,9 @@
 #include "GPUTiles.h"
 
 #include "VTC/Dialect/VTensor/IR/Expansion.h"
+#include "VTC/Hardware/FusedTiles.h"
 
+#include <cmath>
 #include <numeric>
 
 namespace vtc::cost {
@@ -36,6 +38,10 @@ public:
                   ArrayRef<Nest> inlined);
   void addExpansion(const Product &pointwise, const Product &depthwise,
                     ArrayRef<Nest> results);
+  void addSeparable(const Product &depthwise, const Product &pointwise,
+                    ArrayRef<Nest> results);
+  void addWholeRows(const Product &product, const Reduction &reduction,
+                    ArrayRef<Nest> results);
   void addAttention(const Attention &attention, ArrayRef<Nest> results);
   void addReduction(const Reduction &reduction, ArrayRef<Nest> results);
   void addPointwise(const Nest &nest);
@@ -52,6 +58,7 @@ private:
   void addResults(ArrayRef<Nest> results, ArrayRef<Role> roles, int64_t limit);
   void addScratch(double bytes);
   void addProducts(double count, int64_t elementBytes);
+  void setBlocks(int64_t blocks);
 
   const Target &target;
   Footprint footprint;
@@ -59,6 +66,9 @@ private:
   /// Sectors that come from the cache.
   double rereadBytes = 0;
   double accesses = 0, operations = 0, productsUs = 0;
+  /// The work of the busiest multiprocessor, over that of the average one.
+  double imbalance = 1;
+  bool missesWeights = false;
 };
 } // namespace
 
@@ -152,13 +162,27 @@ void Meter::addProducts(double count, int64_t elementBytes) {
                                            : target.singleProductsPerUs);
 }
 
+/// For a schedule that cannot split its tiles until they fill the card.
+void Meter::setBlocks(int64_t blocks) {
+  double average = double(blocks) / target.cores;
+  imbalance = std::ceil(average) / average;
+}
+
 //===----------------------------------------------------------------------===//
 // Schedules
 //===----------------------------------------------------------------------===//
 
+static double countProducts(const Product &product) {
+  return double(product.batches) * double(product.rows) *
+         double(product.columns) * double(product.depth);
+}
+
 void Meter::addProduct(const Product &product, ArrayRef<Nest> results,
                        ArrayRef<Nest> inlined) {
-  Tiling tiling = Tiling::get(target, product, results);
+  Tiling tiling = Tiling::get(target, product, results, inlined);
+  imbalance = tiling.imbalance;
+  // Such a kernel is all weights, which the rest of the model has evicted.
+  missesWeights = tiling.isStreaming && target.weightBytes > target.cacheBytes;
   addOperand(product.lhs, tiling.isAlongBatch ? Role::Batch : Role::Rows,
              tiling.lhsReads);
   accesses *= tiling.lhsCopies;
@@ -178,7 +202,7 @@ void Meter::addProduct(const Product &product, ArrayRef<Nest> results,
             tiling.lhsReads * double(tiling.parts));
   double sums =
       double(product.batches) * double(product.rows) * double(product.columns);
-  if (tiling.parts > 1)
+  if (tiling.parts > 1 || tiling.joinsTiles)
     addScratch(4 * sums * double(tiling.parts));
   if (tiling.warpgroupUs)
     productsUs += *tiling.warpgroupUs;
@@ -200,11 +224,41 @@ void Meter::addExpansion(const Product &pointwise, const Product &depthwise,
   addOperand(depthwise.lhs, Role::Rows, halo);
   addOperand(depthwise.rhs, Role::Columns, tiles);
   addResults(results, Role::Rows, Expansion::kPixels);
-  auto countProducts = [](const Product &product) {
-    return double(product.batches * product.rows) *
-           double(product.columns * product.depth);
-  };
   operations += halo * countProducts(pointwise) + countProducts(depthwise);
+}
+
+void Meter::addSeparable(const Product &depthwise, const Product &pointwise,
+                         ArrayRef<Nest> results) {
+  FusedTiling tiling = FusedTiling::getSeparable(target, depthwise, pointwise);
+  auto repeats = double(tiling.columnTiles);
+  setBlocks(tiling.blocks);
+  addNest(depthwise.lhs,
+          chooseVectors(depthwise.lhs, Role::Rows, int64_t(target.vectorBytes)),
+          tiling.lhsReads);
+  addOperand(depthwise.rhs, Role::Columns, tiling.rhsReads);
+  addNest(pointwise.lhs,
+          {pointwise.lhs.select(Role::Rows), hardware::SeparableTiling::kRun},
+          repeats);
+  addOperand(pointwise.rhs, Role::Columns, double(tiling.rowTiles));
+  addResults(results, {Role::Columns, Role::Rows}, Tiling().resultWidth);
+  operations += repeats * countProducts(depthwise);
+  addProducts(countProducts(pointwise), pointwise.lhs.elementBytes);
+}
+
+void Meter::addWholeRows(const Product &product, const Reduction &reduction,
+                         ArrayRef<Nest> results) {
+  // What a warp keeps of a row between passes.
+  constexpr int64_t kHeldVectors = 256;
+  FusedTiling tiling = FusedTiling::getWholeRows(target, product);
+  setBlocks(tiling.blocks);
+  addOperand(product.lhs, Role::Rows, tiling.lhsReads);
+  addOperand(product.rhs, Role::Columns, tiling.rhsReads);
+  addProducts(countProducts(product), product.lhs.elementBytes);
+  Vectors vectors =
+      chooseVectors(reduction.nest, Role::Depth, Tiling().resultWidth);
+  addNest(reduction.nest, vectors, 1,
+          product.columns > kHeldVectors * vectors.width);
+  addResults(results, Role::Batch, 1);
 }
 
 void Meter::addAttention(const Attention &attention, ArrayRef<Nest> results) {
@@ -298,11 +352,15 @@ void Meter::addPointwise(const Nest &nest) {
 
 Estimate Meter::getEstimate() const {
   double bytes = footprint.getBytes();
-  double cached = std::min(bytes, target.cacheBytes);
-  double trafficUs = (cached + rereadBytes) / target.cacheBytesPerUs +
-                     (bytes - cached) / target.memoryBytesPerUs;
-  double arithmeticUs = productsUs + operations / target.operationsPerUs +
-                        accesses / target.accessesPerUs;
+  double cached = std::min(missesWeights ? footprint.variableBytes : bytes,
+                           target.cacheBytes);
+  double trafficUs =
+      std::max((cached + rereadBytes) / target.cacheBytesPerUs +
+                   (bytes - cached) / target.memoryBytesPerUs,
+               imbalance * (bytes + rereadBytes) / target.cacheBytesPerUs);
+  double arithmeticUs =
+      imbalance * (productsUs + operations / target.operationsPerUs +
+                   accesses / target.accessesPerUs);
   auto [shorter, longer] = std::minmax(trafficUs, arithmeticUs);
   double launches = 1 + kPieceOverhead * double(footprint.numAccesses);
   return {launches * target.launchUs + longer + kUnhidden * shorter,
@@ -311,8 +369,13 @@ Estimate Meter::getEstimate() const {
 
 Estimate estimateOnGPU(const Target &target, const Work &work) {
   Meter meter(target);
-  if (work.expansion && work.product && !work.product->windows.empty())
-    meter.addExpansion(*work.expansion, *work.product, work.results);
+  const std::optional<Product> &producer = work.producer;
+  if (producer && work.reduction)
+    meter.addWholeRows(*producer, *work.reduction, work.results);
+  else if (producer && work.product && !work.product->windows.empty())
+    meter.addExpansion(*producer, *work.product, work.results);
+  else if (producer && work.product && !producer->windows.empty())
+    meter.addSeparable(*producer, *work.product, work.results);
   else if (work.product)
     meter.addProduct(*work.product, work.results, work.inlined);
   else if (work.attention)

@@ -4,6 +4,9 @@
 
 #include "Hopper.h"
 #include "VTC/Dialect/VTensor/IR/NestedProducts.h"
+#include "VTC/Dialect/VTensor/IR/SmallProduct.h"
+#include "VTC/Hardware/FusedTiles.h"
+#include "VTC/Hardware/StreamTiles.h"
 #include "VTC/Hardware/WarpgroupAttention.h"
 #include "VTC/Hardware/WarpgroupTiles.h"
 
@@ -129,10 +132,21 @@ static Tiling getDepthwiseTiling(const Target &target, const Product &product) {
 // Products
 //===----------------------------------------------------------------------===//
 
+/// The bytes of one element from each access that moves along the depth.
+static int64_t countMovingBytes(const Nest &nest) {
+  int64_t bytes = 0;
+  for (const Access &access : nest.accesses)
+    if (access.kind == Access::Kind::Load &&
+        !nest.isStill(access, nest.select(Role::Depth)))
+      bytes += access.elementBytes;
+  return bytes;
+}
+
 /// For `few` rows, which each block loads, times a matrix that is read once.
 static Tiling getStreamingTiling(const Target &target, const Product &product,
-                                 bool streamsRhs) {
-  constexpr int64_t kThreads = 128, kResidentBlocks = 4, kMaxParts = 32;
+                                 ArrayRef<Nest> inlined, bool streamsRhs) {
+  using hardware::StreamTiling;
+  constexpr int64_t kThreads = 128, kResidentBlocks = 4;
   const Operand &matrix = streamsRhs ? product.rhs : product.lhs;
   auto [few, many] = streamsRhs ? std::pair(product.rows, product.columns)
                                 : std::pair(product.columns, product.rows);
@@ -148,20 +162,45 @@ static Tiling getStreamingTiling(const Target &target, const Product &product,
   int64_t threads = std::clamp<int64_t>(
       int64_t(llvm::PowerOf2Ceil(along / span)), 1,
       !isAlongDepth && span == lanes ? kWarpSize / 2 : kWarpSize);
-  int64_t inner = span * threads,
-          outer = (few > 8 ? 4 : 8) * kThreads / threads;
-  while (outer > kThreads / threads && outer / 2 >= across)
-    outer /= 2;
+  StreamTiling::Axis inner{span, threads},
+      outer{few > 8 ? 4 : 8, kThreads / threads};
+  while (outer.span > 1 && outer.getBlock() / 2 >= across)
+    outer.span /= 2;
 
-  int64_t tiles = divideCeilSigned(many, isAlongDepth ? outer : inner);
-  int64_t steps = divideCeilSigned(product.depth, isAlongDepth ? inner : outer);
-  int64_t wanted = std::clamp<int64_t>(countCores(target) * kResidentBlocks /
-                                           (product.batches * tiles),
-                                       1, kMaxParts);
-  Tiling tiling;
-  (streamsRhs ? tiling.lhsReads : tiling.rhsReads) = double(tiles);
-  tiling.parts = divideCeilSigned(
+  StreamTiling plain{isAlongDepth ? outer : inner,
+                     isAlongDepth ? inner : outer};
+  int64_t steps = divideCeilSigned(product.depth, plain.k.getBlock());
+  int64_t wanted = std::clamp<int64_t>(
+      countCores(target) * kResidentBlocks /
+          (product.batches * plain.countTiles(many, product.span)),
+      1, StreamTiling::kMaxParts);
+  plain.parts = divideCeilSigned(
       steps, std::max<int64_t>(divideCeilSigned(steps, wanted), 2));
+
+  StreamTiling tile = plain;
+  if (product.batches == 1 && few <= vtensor::kMaxSmallRows) {
+    const Operand &rows = streamsRhs ? product.lhs : product.rhs;
+    int64_t inlinedBytes = 0;
+    for (const Nest &nest : inlined)
+      inlinedBytes += int64_t(nest.countPoints()) * countMovingBytes(nest);
+    tile = plain.widen(
+        {few, many, product.depth, rows.elementBytes, isAlongDepth,
+         product.span,
+         rows.operations > 0 ? countMovingBytes(rows) : rows.elementBytes,
+         inlinedBytes, countCores(target)});
+  }
+  auto getImbalance = [&](const StreamTiling &each) {
+    int64_t blocks = each.countTiles(many, /*span=*/1) * each.parts;
+    return std::max(target.cores / double(blocks), 1.0);
+  };
+  Tiling tiling;
+  (streamsRhs ? tiling.lhsReads : tiling.rhsReads) =
+      double(tile.countTiles(many, product.span));
+  tiling.isStreaming = true;
+  tiling.parts = tile.parts;
+  tiling.joinsTiles = tile.countTilesPerRun(many, product.span) > 1;
+  tiling.imbalance =
+      1 + std::max(getImbalance(tile) - getImbalance(plain), 0.0);
   tiling.resultWidth = 2;
   return tiling;
 }
@@ -372,7 +411,7 @@ static Tiling getHaloTiling(const Target &target, const Product &product) {
 }
 
 Tiling Tiling::get(const Target &target, const Product &product,
-                   ArrayRef<Nest> results) {
+                   ArrayRef<Nest> results, ArrayRef<Nest> inlined) {
   if (product.isDepthwise())
     return getDepthwiseTiling(target, product);
   if (!product.windows.empty()) {
@@ -391,8 +430,48 @@ Tiling Tiling::get(const Target &target, const Product &product,
   bool streamsLhs = product.columns < product.rows &&
                     (product.columns <= 2 || product.rows < kFragmentRows);
   if ((streamsLhs ? product.columns : product.rows) <= maxRows)
-    return getStreamingTiling(target, product, !streamsLhs);
+    return getStreamingTiling(target, product, inlined, !streamsLhs);
   return getMatrixTiling(target, product, results);
+}
+
+//===----------------------------------------------------------------------===//
+// Inlined products
+//===----------------------------------------------------------------------===//
+
+FusedTiling FusedTiling::getWholeRows(const Target &target,
+                                      const Product &product) {
+  int64_t tiles = divideCeilSigned(
+      product.rows,
+      hardware::countWholeRows(product.batches, product.rows, product.columns,
+                               countCores(target)));
+  return {getWindowReads(product), double(tiles), product.batches * tiles,
+          tiles, 1};
+}
+
+FusedTiling FusedTiling::getSeparable(const Target &target,
+                                      const Product &depthwise,
+                                      const Product &pointwise) {
+  const Window &x = depthwise.windows.back();
+  Window y = getOuterWindow(depthwise);
+  int64_t images = std::max<int64_t>(pointwise.rows / (y.pixels * x.pixels), 1);
+  hardware::SeparableShape shape{pointwise.batches * images,
+                                 {y.pixels, y.stride, y.getReach(1)},
+                                 {x.pixels, x.stride, x.getReach(1)},
+                                 depthwise.getNumTaps(),
+                                 pointwise.depth,
+                                 pointwise.columns,
+                                 depthwise.lhs.elementBytes,
+                                 pointwise.lhs.elementBytes,
+                                 countCores(target)};
+  auto tile = hardware::SeparableTiling::choose(shape);
+  int64_t rowTiles = images * divideCeilSigned(y.pixels, tile.height) *
+                     divideCeilSigned(x.pixels, tile.width);
+  int64_t columnTiles = divideCeilSigned(pointwise.columns, tile.columns);
+  return {getHaloReads(y, tile.height) *
+              getHaloReads(x, tile.width, getImageGranule(target, depthwise)) *
+              double(columnTiles),
+          double(rowTiles * columnTiles), tile.countBlocks(shape), rowTiles,
+          columnTiles};
 }
 
 //===----------------------------------------------------------------------===//

@@ -14,7 +14,7 @@ namespace vtc::cost {
 
 struct Tiling {
   static Tiling get(const Target &target, const Product &product,
-                    ArrayRef<Nest> results);
+                    ArrayRef<Nest> results, ArrayRef<Nest> inlined);
 
   /// How often an element of each operand is loaded, halos included.
   double lhsReads = 1, rhsReads = 1;
@@ -28,6 +28,27 @@ struct Tiling {
   bool isAlongBatch = false;
   /// The copies for each load of `lhs`, if padding is copied too.
   double lhsCopies = 1;
+  /// Whether a few rows meet a matrix that is read once.
+  bool isStreaming = false;
+  /// Whether the sums pass through scratch memory, even in one part.
+  bool joinsTiles = false;
+  /// The work of the busiest multiprocessor, over what it would be if the tiles
+  /// were not widened.
+  double imbalance = 1;
+};
+
+/// Of a kernel with an inlined product, whose blocks may be few.
+struct FusedTiling {
+  static FusedTiling getWholeRows(const Target &target, const Product &product);
+  static FusedTiling getSeparable(const Target &target,
+                                  const Product &depthwise,
+                                  const Product &pointwise);
+
+  /// How often an element of each operand of the inlined product is loaded.
+  double lhsReads, rhsReads;
+  int64_t blocks;
+  /// The tiles of the result that share a column, and those that share a row.
+  int64_t rowTiles, columnTiles;
 };
 
 struct AttentionTiling {

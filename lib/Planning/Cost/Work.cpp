@@ -33,6 +33,9 @@ public:
 
   const Domain &getDomain() const { return domain; }
 
+  /// Behind a product with a span, guards repeat so along the last loop.
+  int64_t period = 1;
+
 private:
   /// The way to a piece, through the maps before it.
   struct Path {
@@ -76,6 +79,27 @@ NestBuilder::NestBuilder(Nest &nest, const Domain &domain,
   }
 }
 
+/// The part of the `count` points from `first` on along the last of `rank`
+/// loops at which the conditions that name only that loop hold.
+static double countShare(const Guard &guard, unsigned rank, int64_t first,
+                         int64_t count) {
+  auto own = llvm::filter_to_vector(guard, [&](const Expr &condition) {
+    return !condition.hasLookup() &&
+           llvm::none_of(llvm::seq(rank - 1), [&](unsigned dim) {
+             return condition.dependsOn(dim);
+           });
+  });
+  SmallVector<int64_t> point(rank, 0);
+  int64_t hits =
+      llvm::count_if(llvm::seq(first, first + count), [&](int64_t i) {
+        point.back() = i;
+        return llvm::all_of(own, [&](const Expr &condition) {
+          return condition.evaluate({point}).value_or(0) >= 0;
+        });
+      });
+  return double(hits) / double(count);
+}
+
 /// The part of the loops that lies in the box around `guard`.
 double NestBuilder::getShare(const Guard &guard) const {
   double share = 1;
@@ -85,6 +109,9 @@ double NestBuilder::getShare(const Guard &guard) const {
     Interval range = typical.getRange(Expr::dim(dim), guard);
     share *= std::clamp(double(range.max - range.min + 1) / double(loop.extent),
                         0.0, 1.0);
+    if (period > 1 && dim + 1 == nest.loops.size() &&
+        range.max >= range.min + period)
+      share *= countShare(guard, dim + 1, range.min, period);
   }
   return share;
 }
@@ -334,6 +361,8 @@ static Product getProduct(const Contraction &contraction,
   product.rows = getSize(contraction.mDims) * moreRows;
   product.columns = getSize(contraction.nDims) * moreColumns;
   product.depth = getSize(contraction.kDims);
+  if (auto span = contraction.op->getAttrOfType<IntegerAttr>(kSpanAttr))
+    product.span = std::max<int64_t>(span.getInt(), 1);
   return product;
 }
 
@@ -467,27 +496,20 @@ Work Work::collect(ArrayRef<Operation *> anchors, ArrayRef<Transfer> transfers,
     Nest &nest = work.results.emplace_back();
     NestBuilder builder(nest, pending.front()->to.map.getDomain(), labels,
                         context);
+    builder.period = work.product ? work.product->span : 1;
     addTransfers(builder, pending);
     nest.findMotions();
   }
 
-  // One reduction may read another, and finds a row that they share in
-  // registers.
-  for (size_t next = 0; next < context.inlined.size();) {
-    auto first = cast<linalg::GenericOp>(context.inlined[next]);
-    if (std::optional<Contraction> product = Contraction::match(first)) {
-      work.expansion = getProduct(*product, context);
-      ++next;
+  // One reduction may read another, which lengthens the list.
+  for (size_t next = 0; next < context.inlined.size(); ++next) {
+    auto op = cast<linalg::GenericOp>(context.inlined[next]);
+    if (std::optional<Contraction> product = Contraction::match(op)) {
+      work.producer = getProduct(*product, context);
       continue;
     }
     Nest &nest = work.inlined.emplace_back();
-    NestBuilder builder(nest, getLoops(first), getLoopLabels(first), context);
-    for (; next < context.inlined.size(); ++next) {
-      auto op = cast<linalg::GenericOp>(context.inlined[next]);
-      if (getLoops(op) != builder.getDomain())
-        break;
-      builder.addBody(op);
-    }
+    NestBuilder(nest, getLoops(op), getLoopLabels(op), context).addBody(op);
     nest.findMotions();
   }
   return work;

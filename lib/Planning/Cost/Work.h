@@ -43,6 +43,8 @@ struct Product {
   int64_t batches, rows, columns, depth;
   /// Of `lhs`, innermost last.
   SmallVector<Window, 2> windows;
+  /// See SmallProduct.h.
+  int64_t span = 1;
 };
 
 /// In each operand `Depth` runs along a head, and `Columns` along the keys.
@@ -90,8 +92,8 @@ struct Work {
   SmallVector<Nest, 1> results;
   /// The reductions that each block of a small product computes for itself.
   SmallVector<Nest, 0> inlined;
-  /// The product behind the image of a depthwise convolution; see Expansion.h.
-  std::optional<Product> expansion;
+  /// A product that the kernel computes for itself; see InlinedProduct.h.
+  std::optional<Product> producer;
 };
 
 /// Adds up the sectors that a kernel touches, so that accesses which share a

@@ -3,13 +3,17 @@ vtc_add_library(VTCDialect
   Chain.cpp
   Compute.cpp
   Expansion.cpp
+  InlinedProduct.cpp
   KernelOps.cpp
   MapOps.cpp
   Mask.cpp
+  RowProduct.cpp
+  Separable.cpp
   Shape.cpp
   Slots.cpp
   SmallProduct.cpp
   Stage.cpp
   VTensorDialect.cpp
+  WindowAxis.cpp
   LINK VTCIndexMap
 )

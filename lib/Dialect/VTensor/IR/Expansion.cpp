@@ -2,27 +2,20 @@
 
 #include "VTC/Dialect/VTensor/IR/Expansion.h"
 
-#include "VTC/Dialect/VTensor/IR/SmallProduct.h"
-
 using namespace mlir;
 
 namespace vtc::vtensor {
 
 /// A thread holds a vector of each narrow channel in registers.
-static constexpr int64_t kMaxDepth = 32;
+static constexpr int64_t kMaxDepth = 40;
 static constexpr int64_t kMaxTaps = 5;
-
-static bool dependsOn(ArrayRef<Expr> coords, unsigned dim) {
-  return llvm::any_of(coords,
-                      [&](const Expr &coord) { return coord.dependsOn(dim); });
-}
 
 /// Whether `conv` mixes few channels of an image that is contiguous in rows.
 static bool isThinPointwise(const Contraction &conv) {
   ArrayRef<int64_t> shape =
       cast<ShapedType>(conv.op->getResult(0).getType()).getShape();
-  if (!conv.loops.getStaticShape() || conv.loops.isEmpty() ||
-      shape.size() != 4 || shape[1] % Expansion::kChannels != 0 ||
+  if (conv.loops.isEmpty() || shape.size() != 4 ||
+      shape[1] % Expansion::kChannels != 0 ||
       shape[3] % Expansion::kPixels != 0 ||
       conv.resultCoords != getIdentityCoords(4) ||
       !llvm::equal(conv.nDims, ArrayRef(1u)) ||
@@ -37,17 +30,26 @@ static bool isThinPointwise(const Contraction &conv) {
          coords->back() == Expr::dim(3);
 }
 
-std::optional<Expansion> Expansion::match(const Contraction &pointwise,
-                                          const Contraction &depthwise) {
+Matched<Expansion> Expansion::match(const Contraction &pointwise,
+                                    const Contraction &depthwise) {
   BoundMap image = composeViews(depthwise.lhs);
   unsigned rank = image.map.getRank();
   ArrayRef<Piece> pieces = image.map.getPieces();
-  if (!isThinPointwise(pointwise) || !depthwise.loops.getStaticShape() ||
-      rank < 4 || image.sources.size() != 1 || !image.lookups.empty() ||
+  auto isZero = [](const Piece &piece) {
+    return std::visit([](auto fill) { return fill == 0; }, piece.fill);
+  };
+  if (!pointwise.loops.getStaticShape() || !depthwise.loops.getStaticShape())
+    return Obstacle{"a size is symbolic"};
+  if (!isThinPointwise(pointwise))
+    return Obstacle{
+        "it does not turn at most 40 channels into a multiple of 16, "
+        "pixel by pixel, in rows that are multiples of 4"};
+  if (rank < 4 || image.sources.size() != 1 || !image.lookups.empty() ||
       !pieces.front().isSource() ||
       llvm::count_if(pieces, std::mem_fn(&Piece::isSource)) != 1 ||
+      !llvm::all_of(llvm::drop_begin(pieces), isZero) ||
       getDomain(image.sources.front()) != getDomain(pointwise.op->getResult(0)))
-    return std::nullopt;
+    return Obstacle{"the image is read through more than a zero padding"};
 
   // Both windows are square, and the depthwise one has a single channel.
   int64_t size = depthwise.getSize(depthwise.kDims);
@@ -59,7 +61,8 @@ std::optional<Expansion> Expansion::match(const Contraction &pointwise,
   if (taps < 2 || taps > kMaxTaps || size != taps * taps || stride < 1 ||
       stride > 2 || depthwise.getSize(depthwise.nDims) != 1 ||
       depthwise.getSize(depthwise.batchDims) != pointwise.extents[1])
-    return std::nullopt;
+    return Obstacle{"the filter is not one square of 2 to 5 taps for each "
+                    "channel, with a stride of 1 or 2"};
 
   Coords loops = pieces.front().coords;
   llvm::append_range(
@@ -71,35 +74,10 @@ std::optional<Expansion> Expansion::match(const Contraction &pointwise,
   Coords weightCoords = domain.simplify(substitute(pointwise.rhsCoords, loops));
   if (dependsOn(weightCoords, rank - 1) || dependsOn(weightCoords, rank - 2) ||
       loops[3].getCoefficient(rank - 1) != 1)
-    return std::nullopt;
-  return Expansion{
-      pointwise,    domain.simplify(substitute(pointwise.lhsCoords, loops)),
-      weightCoords, depth,
-      stride,       taps};
-}
-
-bool Expansion::isWorthwhile(int64_t epilogueCost) const {
-  // For each cycle of a whole A100.
-  constexpr double kOperations = 108 * 64, kL2Bytes = 108 * 32;
-  constexpr double kLaunchCycles = 4000;
-  int64_t rows = countRows(stride, taps);
-  double halo = double((rows - 1) * stride + taps) / double(rows * stride);
-  double work = double(depth) * halo + double(epilogueCost) * (halo - 1);
-  // In elements, for each of the wide image: two, against the repeated loads.
-  double saved = 2 + double(depth) / double(pointwise.extents[1]) -
-                 double(depth) * halo / kChannels;
-  double bytes = saved * double(getElementBytes(pointwise.lhs.getType()));
-  auto elements =
-      double(ShapedType::getNumElements(getShape(pointwise.op->getResult(0))));
-  return elements * (work / kOperations - bytes / kL2Bytes) < kLaunchCycles;
-}
-
-std::optional<Contraction> getInlinedProduct(KernelOp kernel) {
-  for (Operation &op : *kernel.getBody())
-    if (op.hasAttr(kInlinedAttr))
-      if (std::optional<Contraction> product = Contraction::match(&op))
-        return product;
-  return std::nullopt;
+    return Obstacle{"the image is read through more than a zero padding"};
+  return Expansion{pointwise,
+                   domain.simplify(substitute(pointwise.lhsCoords, loops)),
+                   weightCoords, depth};
 }
 
 } // namespace vtc::vtensor

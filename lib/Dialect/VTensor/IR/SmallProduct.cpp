@@ -8,7 +8,7 @@ namespace vtc::vtensor {
 
 std::optional<Contraction> matchSmallProduct(Operation *op) {
   // Below these it is the rows, not the matrix, that take the time.
-  constexpr int64_t kMinColumns = 16, kMinDepth = 32;
+  constexpr int64_t kMinColumns = 8, kMinDepth = 32;
   std::optional<Contraction> product = Contraction::match(op);
   if (!product || product->hasWindow || !product->loops.getStaticShape() ||
       product->loops.isEmpty() || product->nDims.empty())
@@ -32,7 +32,7 @@ bool isValidSpan(int64_t span, int64_t columns) {
          span >> llvm::countr_zero<uint64_t>(span) <= kMaxOddFactor;
 }
 
-/// An inlined product is another matter; see Expansion.h.
+/// An inlined product is another matter; see InlinedProduct.h.
 static bool isInlinedReduction(Operation *op) {
   return op->hasAttr(kInlinedAttr) && !Contraction::match(op);
 }

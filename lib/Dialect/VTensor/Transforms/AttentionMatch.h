@@ -60,7 +60,7 @@ public:
   /// Leaves the IR as it is.
   mlir::LogicalResult match();
   llvm::StringRef getReason() const { return reason; }
-  void rewrite(mlir::RewriterBase &rewriter);
+  AttentionOp rewrite(mlir::RewriterBase &rewriter);
 
 private:
   /// A value of the formula that comes from outside it.

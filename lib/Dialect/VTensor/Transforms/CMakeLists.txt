@@ -4,6 +4,7 @@ vtc_add_library(VTCTransforms
   AppendInPlace.cpp
   Commit.cpp
   Dataflow.cpp
+  FuseGroups.cpp
   Group.cpp
   Groups.cpp
   InlineMasks.cpp

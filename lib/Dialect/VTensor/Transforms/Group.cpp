@@ -3,16 +3,15 @@
 // One walk in program order. An anchor starts a group. An elementwise op joins
 // the group of its latest input if it lines up with that group's loops, which
 // makes it an epilogue. Otherwise it floats, and its consumers decide whether
-// to compute it as a prologue or to give it a kernel. A second walk, backwards,
-// finds the values that must reach memory, and the reductions that their
-// readers can compute for themselves.
+// to compute it as a prologue or to give it a kernel. Then come the vertical
+// fusions. A second walk, backwards, finds the values that must reach memory,
+// and the reductions that their readers can compute for themselves.
 //
 //===----------------------------------------------------------------------===//
 
 #include "AttentionMatch.h"
-#include "Groups.h"
+#include "FuseGroups.h"
 
-#include "VTC/Dialect/VTensor/IR/Expansion.h"
 #include "VTC/Dialect/VTensor/IR/SmallProduct.h"
 #include "VTC/Dialect/VTensor/Transforms/Annotations.h"
 #include "VTC/Dialect/VTensor/Transforms/Passes.h"
@@ -80,7 +79,7 @@ public:
       : function(function), fusesSmallProducts(fusesSmallProducts),
         symbols(Symbols::of(function)), constants(function) {}
 
-  void run();
+  SmallVector<Fusion> run();
 
 private:
   void visitElementwise(linalg::GenericOp op);
@@ -95,13 +94,11 @@ private:
                       Group *consumer);
   void require(ArrayRef<Value> tensors, const Demand &demand, Group *consumer);
   bool servesOnlySmallProducts(Value tensor) const;
-  const Group *findExpansion(const Contraction &depthwise) const;
   unsigned getPositionAfterReaders(Value tensor);
 
   void findStoredInputs(ArrayRef<Value> tensors, const Group *reader);
   std::optional<int64_t> getRecomputeCost(Operation *op, Group &group,
                                           int64_t depth);
-  bool readsDestination(const Group &group) const;
   bool isInlined(const Group &group) const;
   void annotate();
 
@@ -121,7 +118,6 @@ private:
   DenseSet<Operation *> stored;
   /// Groups with a reader that could not compute them for itself.
   DenseSet<const Group *> launched;
-  DenseSet<const Group *> expansions;
 };
 
 struct GroupPass : impl::GroupBase<GroupPass> {
@@ -259,27 +255,6 @@ bool Grouper::servesOnlySmallProducts(Value tensor) const {
   return true;
 }
 
-const Group *Grouper::findExpansion(const Contraction &depthwise) const {
-  if (!fusesSmallProducts || !depthwise.hasWindow)
-    return nullptr;
-  BoundMap image = composeViews(depthwise.lhs);
-  if (image.sources.size() != 1 || !image.sources.front().hasOneUse())
-    return nullptr;
-  const Placement *placement =
-      groups.lookup(image.sources.front().getDefiningOp());
-  if (!placement || placement->group->isSmallProduct)
-    return nullptr;
-  const Group &group = *placement->group;
-  std::optional<Contraction> pointwise =
-      Contraction::match(group.members.front());
-  std::optional<Expansion> expansion =
-      pointwise ? Expansion::match(*pointwise, depthwise) : std::nullopt;
-  int64_t cost = 0;
-  for (Operation *op : llvm::drop_begin(group.members))
-    cost += getBodyCost(op);
-  return expansion && expansion->isWorthwhile(cost) ? &group : nullptr;
-}
-
 void Grouper::visitAnchor(Operation *op, KernelKind kind) {
   Group *group = &start(op, kind, getEnd());
   if (auto attention = dyn_cast<AttentionOp>(op)) {
@@ -294,8 +269,6 @@ void Grouper::visitAnchor(Operation *op, KernelKind kind) {
       require(extra, Demand::anyhow(estimateElements(extra)), group);
   } else if (std::optional<Contraction> product = Contraction::match(op)) {
     group->isSmallProduct = fusesSmallProducts && matchSmallProduct(op);
-    group->expansion = findExpansion(*product);
-    expansions.insert(group->expansion);
     int64_t points = ShapedType::getNumElements(product->extents);
     for (Value tensor : {product->lhs, product->rhs}) {
       int64_t reuse = points / std::max<int64_t>(estimateElements(tensor), 1);
@@ -441,9 +414,7 @@ void Grouper::findStoredInputs(ArrayRef<Value> tensors, const Group *reader) {
       continue;
     }
     stored.insert(op);
-    if (!reader || (placement->group->kind == KernelKind::Reduction
-                        ? !reader->isSmallProduct
-                        : reader->expansion != placement->group))
+    if (!reader || !reader->isSmallProduct)
       launched.insert(placement->group);
   }
 }
@@ -486,35 +457,21 @@ static IndexMap getStoredMap(Operation *op, unsigned index,
   return IndexMap::get(rows, substitute(placement.element, loopCoords));
 }
 
-/// Whether `group` reads a tensor that an update could overwrite in place.
-bool Grouper::readsDestination(const Group &group) const {
-  SetVector<Value> reached;
-  for (Operation *op : group.members)
-    reached.insert_range(getTensorInputs(op));
-  for (size_t next = 0; next < reached.size(); ++next) {
-    Value tensor = reached[next];
-    if (llvm::any_of(tensor.getUsers(),
-                     [&](Operation *user) { return getDest(user) == tensor; }))
-      return true;
-    if (Operation *op = tensor.getDefiningOp(); op && !groups.lookup(op))
-      reached.insert_range(getTensorInputs(op));
-  }
-  return false;
-}
-
 /// Whether the readers of `group` compute it, so that it needs no kernel.
 bool Grouper::isInlined(const Group &group) const {
   std::optional<SmallVector<int64_t>> loops = group.loops.getStaticShape();
-  bool isExpansion = expansions.contains(&group);
-  if (!fusesSmallProducts ||
-      (group.kind != KernelKind::Reduction && !isExpansion) || group.startup ||
-      launched.contains(&group) || !loops || group.loops.isEmpty())
+  if (group.isInlined)
+    return true;
+  if (!fusesSmallProducts || group.kind != KernelKind::Reduction ||
+      group.inlinedProduct || group.startup || launched.contains(&group) ||
+      !loops || group.loops.isEmpty())
+    return false;
+  if (llvm::any_of(group.members,
+                   [](Operation *op) { return op->hasAttr(kApartAttr); }))
     return false;
   // A later read would make the update copy its destination.
-  if (readsDestination(group))
+  if (groups.readsDestination(group))
     return false;
-  if (isExpansion)
-    return true;
   int64_t cost = 0;
   for (Operation *op : group.members)
     cost += getBodyCost(op);
@@ -533,11 +490,14 @@ void Grouper::annotate() {
           op->setAttr(kInlinedAttr, builder.getUnitAttr());
       continue;
     }
+    if (group->inlinedProduct)
+      group->inlinedProduct->setAttr(kInlinedAttr, builder.getUnitAttr());
     if (group->span > 1)
       group->members.front()->setAttr(kSpanAttr,
                                       builder.getI64IntegerAttr(group->span));
     for (Operation *op : group->members) {
-      if (isElementwise(op) && !stored.contains(op))
+      if ((isElementwise(op) || op == group->inlinedProduct) &&
+          !stored.contains(op))
         continue;
       op->setAttr(kGroupAttr, builder.getI64IntegerAttr(group->position));
       if (!stored.contains(op) || !isa<linalg::GenericOp, AttentionOp>(op))
@@ -551,7 +511,7 @@ void Grouper::annotate() {
   }
 }
 
-void Grouper::run() {
+SmallVector<Fusion> Grouper::run() {
   for (Operation &op : function.front().without_terminator()) {
     if (isa<UpdateOp, ScatterOp, MaterializeOp>(op))
       visitMovement(&op);
@@ -564,6 +524,9 @@ void Grouper::run() {
   SmallVector<Value> results =
       getTensorInputs(function.front().getTerminator());
   require(results, Demand::fromMemory(), nullptr);
+  SmallVector<Fusion> fusions;
+  if (fusesSmallProducts)
+    fusions = fuseGroups(groups);
 
   findStoredInputs(results, nullptr);
   for (const std::unique_ptr<Group> &group : llvm::reverse(groups.getOrder())) {
@@ -580,6 +543,7 @@ void Grouper::run() {
     findStoredInputs(inputs, group.get());
   }
   annotate();
+  return fusions;
 }
 
 /// Makes each result a tensor that the run writes, and writes for it alone.
@@ -597,10 +561,7 @@ static void copyBorrowedResults(func::FuncOp function) {
   }
 }
 
-void GroupPass::runOnOperation() {
-  func::FuncOp function = getOperation();
-  if (failed(verifyPlannable(function)))
-    return signalPassFailure();
+SmallVector<Fusion> formGroups(func::FuncOp function, bool fusesProducts) {
   for (Operation &op :
        llvm::make_early_inc_range(llvm::reverse(function.front()))) {
     for (StringRef name :
@@ -612,7 +573,13 @@ void GroupPass::runOnOperation() {
       op.erase();
   }
   copyBorrowedResults(function);
-  Grouper(function, smallProducts).run();
+  return Grouper(function, fusesProducts).run();
+}
+
+void GroupPass::runOnOperation() {
+  if (failed(verifyPlannable(getOperation())))
+    return signalPassFailure();
+  formGroups(getOperation(), smallProducts);
 }
 
 } // namespace vtc::vtensor

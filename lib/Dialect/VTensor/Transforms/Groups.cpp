@@ -3,6 +3,7 @@
 #include "Groups.h"
 
 #include "VTC/Dialect/VTensor/IR/SmallProduct.h"
+#include "VTC/Dialect/VTensor/Transforms/Steps.h"
 
 using namespace mlir;
 
@@ -34,6 +35,19 @@ void Groups::add(Operation *op, Placement placement) {
   placements[op] = std::move(placement);
 }
 
+void Groups::absorb(Group &source, Group &dest, ArrayRef<Expr> loopCoords) {
+  for (Operation *op : source.members) {
+    Placement &placement = placements[op];
+    placement.group = &dest;
+    placement.element =
+        dest.loops.simplify(substitute(placement.element, loopCoords));
+  }
+  dest.members.insert(dest.members.begin(), source.members.begin(),
+                      source.members.end());
+  source.members.clear();
+  latestInputs.clear();
+}
+
 const Placement *Groups::lookup(Operation *op) const {
   auto found = placements.find(op);
   return found == placements.end() ? nullptr : &found->second;
@@ -57,6 +71,21 @@ Group *Groups::getLatestInput(Operation *op) {
       latest = group;
   }
   return latestInputs[op] = latest;
+}
+
+bool Groups::readsDestination(const Group &group) const {
+  SetVector<Value> reached;
+  for (Operation *op : group.members)
+    reached.insert_range(getTensorInputs(op));
+  for (size_t next = 0; next < reached.size(); ++next) {
+    Value tensor = reached[next];
+    if (llvm::any_of(tensor.getUsers(),
+                     [&](Operation *user) { return getDest(user) == tensor; }))
+      return true;
+    if (Operation *op = tensor.getDefiningOp(); op && !lookup(op))
+      reached.insert_range(getTensorInputs(op));
+  }
+  return false;
 }
 
 bool Groups::isAligned(linalg::GenericOp op, ArrayRef<Expr> loopCoords,

@@ -29,8 +29,10 @@ struct Group {
   int64_t span = 1;
   /// Whether some member has a `Placement::part`.
   bool hasParts = false;
-  /// The group that this one could compute for itself; see Expansion.h.
-  const Group *expansion = nullptr;
+  /// A product that this group computes for itself; see InlinedProduct.h.
+  mlir::Operation *inlinedProduct = nullptr;
+  /// Whether its only reader does so with this group, and stores none of it.
+  bool isInlined = false;
 };
 
 /// Where in its group's loops an op is computed.
@@ -53,12 +55,17 @@ public:
   /// run before all others.
   Group &insert(Group group, unsigned position);
   void add(mlir::Operation *op, Placement placement);
+  /// Moves all members of `source` to `dest`, at each point of which the loops
+  /// of `source` are at `loopCoords`.
+  void absorb(Group &source, Group &dest, ArrayRef<Expr> loopCoords);
 
   /// Null if `op` is in no group.
   const Placement *lookup(mlir::Operation *op) const;
   /// The last group that must run before `tensor` is known, if any.
   Group *getLatest(mlir::Value tensor);
   Group *getLatestInput(mlir::Operation *op);
+  /// Whether `group` reads a tensor that an update could overwrite in place.
+  bool readsDestination(const Group &group) const;
 
   /// Finds a way for `group` to compute each element of the elementwise `op`
   /// exactly once, from what it has at hand at that point of its loops.

@@ -8,6 +8,7 @@
 
 #include "Projection.h"
 
+#include "VTC/Dialect/VTensor/Transforms/Fusions.h"
 #include "VTC/Dialect/VTensor/Transforms/Passes.h"
 
 #include "mlir/Transforms/RegionUtils.h"
@@ -19,8 +20,9 @@ namespace vtc::vtensor {
 #define GEN_PASS_DEF_MERGEPRODUCTS
 #include "VTC/Dialect/VTensor/Transforms/Passes.h.inc"
 
-/// Each matrix adds a test to the loads, and each result one to the stores.
-static constexpr size_t kMaxMerged = 8;
+/// Each matrix adds a test to the loads, and each result one to the stores. A
+/// small product has instructions to spare.
+static constexpr size_t kMaxMerged = 8, kMaxSmallMerged = 16;
 /// Leaves most tiles of a large product inside one matrix.
 static constexpr int64_t kTileColumns = 64;
 /// Reading through a concat adds up to 3% to the instructions, which beyond so
@@ -101,7 +103,11 @@ std::optional<Branch> Branch::match(Operation *op,
       llvm::product_of(loops, 1.0) > kMaxMultiplyAdds)
     return std::nullopt;
   SmallVector<Operation *> users(op->getUsers());
-  while (!users.empty()) {
+  // A body may extract elements, and is in no order with the other users.
+  auto isNested = [&](Operation *user) {
+    return user->getBlock() != op->getBlock();
+  };
+  while (!users.empty() && llvm::none_of(users, isNested)) {
     Operation *next =
         *llvm::min_element(users, std::mem_fn(&Operation::isBeforeInBlock));
     if (!branch.canTake(next, constants))
@@ -186,7 +192,7 @@ static Value mergeElementwise(OpBuilder &builder, ArrayRef<Branch> branches,
   return op.getResult(0);
 }
 
-static void merge(ArrayRef<Branch> branches) {
+static void merge(ArrayRef<Branch> branches, RewriteObserver observe) {
   const Branch &first = branches.front();
   IRRewriter rewriter(first.op);
   SetVector<Value> constants;
@@ -222,9 +228,34 @@ static void merge(ArrayRef<Branch> branches) {
     offsets[first.resultAxis] =
         offsets[first.resultAxis] + branch.getNumColumns();
   }
+  observe(
+      llvm::map_to_vector(
+          branches, [](const Branch &branch) { return branch.ops.front(); }),
+      merged.front().getDefiningOp());
   for (const Branch &branch : branches)
     for (Operation *op : llvm::reverse(branch.ops))
       rewriter.eraseOp(op);
+}
+
+void mergeProducts(func::FuncOp function, RewriteObserver observe) {
+  ConstantTensors constants(function);
+  llvm::MapVector<Value, SmallVector<SmallVector<Branch, 3>, 1>> byRows;
+  for (Operation &op : function.front()) {
+    std::optional<Branch> branch = Branch::match(&op, constants);
+    if (!branch)
+      continue;
+    auto &sets = byRows[branch->rows];
+    auto *set = llvm::find_if(sets, [&](ArrayRef<Branch> others) {
+      return others.size() < (branch->isSmall ? kMaxSmallMerged : kMaxMerged) &&
+             branch->canMergeWith(others.front());
+    });
+    (set == sets.end() ? sets.emplace_back() : *set).push_back(*branch);
+  }
+  // Backwards, since the rows of one set may be a result of an earlier one.
+  for (auto &[rows, sets] : llvm::reverse(byRows))
+    for (ArrayRef<Branch> set : sets)
+      if (set.size() > 1 && !set.front().op->hasAttr(kApartAttr))
+        merge(set, observe);
 }
 
 namespace {
@@ -234,24 +265,7 @@ struct MergeProductsPass : impl::MergeProductsBase<MergeProductsPass> {
     func::FuncOp function = getOperation();
     if (failed(verifyPlannable(function)))
       return signalPassFailure();
-    ConstantTensors constants(function);
-    llvm::MapVector<Value, SmallVector<SmallVector<Branch, 3>, 1>> byRows;
-    for (Operation &op : function.front()) {
-      std::optional<Branch> branch = Branch::match(&op, constants);
-      if (!branch)
-        continue;
-      auto &sets = byRows[branch->rows];
-      auto *set = llvm::find_if(sets, [&](ArrayRef<Branch> others) {
-        return others.size() < kMaxMerged &&
-               branch->canMergeWith(others.front());
-      });
-      (set == sets.end() ? sets.emplace_back() : *set).push_back(*branch);
-    }
-    // Backwards, since the rows of one set may be a result of an earlier one.
-    for (auto &[rows, sets] : llvm::reverse(byRows))
-      for (ArrayRef<Branch> set : sets)
-        if (set.size() > 1)
-          merge(set);
+    mergeProducts(function, [](auto, auto) {});
   }
 };
 

@@ -10,6 +10,7 @@
 
 #include "VTC/Dialect/VTensor/IR/NestedProducts.h"
 #include "VTC/Dialect/VTensor/Transforms/Dataflow.h"
+#include "VTC/Dialect/VTensor/Transforms/Fusions.h"
 #include "VTC/Dialect/VTensor/Transforms/Passes.h"
 
 using namespace mlir;
@@ -86,6 +87,30 @@ static std::optional<Contraction> findLayer(Value hidden,
   return found;
 }
 
+void nestProducts(func::FuncOp function, bool allowsTF32,
+                  RewriteObserver observe) {
+  ConstantTensors constants(function);
+  IRRewriter rewriter(function.getContext());
+  // A rewrite erases only the op that it starts from and earlier ones.
+  for (Operation *op : llvm::to_vector(function.getOps<linalg::GenericOp>())) {
+    std::optional<Contraction> second = matchLayer(op, constants);
+    std::optional<Contraction> first =
+        second ? findLayer(second->lhs, constants) : std::nullopt;
+    if (!first || first->op->hasAttr(kApartAttr) ||
+        !isWorthNesting(*first, *second) ||
+        !haveEqualSize(first->op.getResult(0), second->lhs))
+      continue;
+    // Without tensor cores, two tuned products beat the FMAs of attention.
+    if (!allowsTF32 && (getElementTypeOrSelf(first->lhs).isF32() ||
+                        getElementTypeOrSelf(second->lhs).isF32()))
+      continue;
+    AttentionMatch attempt(*first, *second, /*weightsAreLhs=*/true,
+                           /*hasSoftmax=*/false);
+    if (succeeded(attempt.match()))
+      observe({first->op, op}, attempt.rewrite(rewriter));
+  }
+}
+
 namespace {
 
 struct NestProductsPass : impl::NestProductsBase<NestProductsPass> {
@@ -95,26 +120,7 @@ struct NestProductsPass : impl::NestProductsBase<NestProductsPass> {
     func::FuncOp function = getOperation();
     if (failed(verifyPlannable(function)))
       return signalPassFailure();
-    ConstantTensors constants(function);
-    IRRewriter rewriter(&getContext());
-    // A rewrite erases only the op that it starts from and earlier ones.
-    for (Operation *op :
-         llvm::to_vector(function.getOps<linalg::GenericOp>())) {
-      std::optional<Contraction> second = matchLayer(op, constants);
-      std::optional<Contraction> first =
-          second ? findLayer(second->lhs, constants) : std::nullopt;
-      if (!first || !isWorthNesting(*first, *second) ||
-          !haveEqualSize(first->op.getResult(0), second->lhs))
-        continue;
-      // Without tensor cores, two tuned products beat the FMAs of attention.
-      if (!allowsTF32 && (getElementTypeOrSelf(first->lhs).isF32() ||
-                          getElementTypeOrSelf(second->lhs).isF32()))
-        continue;
-      AttentionMatch attempt(*first, *second, /*weightsAreLhs=*/true,
-                             /*hasSoftmax=*/false);
-      if (succeeded(attempt.match()))
-        attempt.rewrite(rewriter);
-    }
+    nestProducts(function, allowsTF32, [](auto, auto) {});
   }
 };
 

@@ -101,7 +101,7 @@ Value AttentionMatch::cloneScore(
   return cloned.lookup(value);
 }
 
-void AttentionMatch::rewrite(RewriterBase &rewriter) {
+AttentionOp AttentionMatch::rewrite(RewriterBase &rewriter) {
   Location loc = output.op.getLoc();
   rewriter.setInsertionPoint(output.op);
 
@@ -201,6 +201,7 @@ void AttentionMatch::rewrite(RewriterBase &rewriter) {
   dead.insert_range(scalings);
   for (Operation *op : dead)
     rewriter.eraseOp(op);
+  return attention;
 }
 
 namespace {
@@ -225,8 +226,10 @@ struct RecognizeAttentionPass
       for (const Contraction &scores : AttentionMatch::findScoreCandidates(
                weightsAreLhs ? output.lhs : output.rhs)) {
         AttentionMatch attempt(scores, output, weightsAreLhs);
-        if (succeeded(attempt.match()))
-          return attempt.rewrite(rewriter);
+        if (succeeded(attempt.match())) {
+          attempt.rewrite(rewriter);
+          return;
+        }
         if (reason.empty())
           reason = attempt.getReason();
       }

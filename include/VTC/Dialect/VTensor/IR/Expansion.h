@@ -11,7 +11,7 @@
 #ifndef VTC_DIALECT_VTENSOR_IR_EXPANSION_H
 #define VTC_DIALECT_VTENSOR_IR_EXPANSION_H
 
-#include "VTC/Dialect/VTensor/IR/Compute.h"
+#include "VTC/Dialect/VTensor/IR/InlinedProduct.h"
 
 namespace vtc::vtensor {
 
@@ -26,24 +26,14 @@ struct Expansion {
   }
 
   /// Matches if `depthwise` reads a padded tensor of the shape of `pointwise`.
-  static std::optional<Expansion> match(const Contraction &pointwise,
-                                        const Contraction &depthwise);
-
-  /// Whether computing halos again, and without tensor cores, takes less time
-  /// than a launch and a round trip through memory. `epilogueCost` is the work
-  /// on each element of the wide image, in additions.
-  bool isWorthwhile(int64_t epilogueCost) const;
+  static Matched<Expansion> match(const Contraction &pointwise,
+                                  const Contraction &depthwise);
 
   Contraction pointwise;
   /// Of its operands, over the padded image's dimensions and a narrow channel.
   Coords inputCoords, weightCoords;
   int64_t depth;
-  /// Of the depthwise convolution, from row to row.
-  int64_t stride, taps;
 };
-
-/// The contraction in `kernel` that is no anchor, if it has one.
-std::optional<Contraction> getInlinedProduct(KernelOp kernel);
 
 } // namespace vtc::vtensor
 

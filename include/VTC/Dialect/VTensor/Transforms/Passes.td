@@ -129,9 +129,9 @@ def Group : VTensorPass<"vtc-group"> {
     more. A small reduction that only such kernels read is marked
     `vtensor.inlined`, and each of them computes it. The epilogue may cover just
     a part of the result, and may read any sum in its aligned run of
-    `vtensor.span` columns. A pointwise convolution of few channels is inlined
-    too, if only a depthwise one reads it and an estimate favours that. Example:
-    `group-small-products.mlir`.
+    `vtensor.span` columns. Example: `group-small-products.mlir`. A larger
+    product that is marked `vtensor.fuse` is inlined in the convolution or the
+    reductions that read it, where that is legal. Example: `group-fusions.mlir`.
   }];
   let options = [
     Option<"smallProducts", "small-products", "bool", "false",

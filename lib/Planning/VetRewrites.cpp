@@ -1,0 +1,129 @@
+//===- VetRewrites.cpp - Price nested and merged products first -----------===//
+//
+// These two fusions rewrite the program, so they are tried on a copy.
+//
+//===----------------------------------------------------------------------===//
+
+#include "GroupPrices.h"
+
+#include "VTC/Dialect/VTensor/Transforms/Fusions.h"
+#include "VTC/Planning/Passes.h"
+
+using namespace mlir;
+using namespace vtc::vtensor;
+
+namespace vtc {
+
+#define GEN_PASS_DEF_VETREWRITES
+#include "VTC/Planning/Passes.h.inc"
+
+namespace {
+
+struct Rewrite {
+  /// Of the function, and of the copy.
+  SmallVector<Operation *> products;
+  Operation *fused;
+};
+
+/// The price of some kernels, if their rows are read through their view, and if
+/// they are copied first.
+struct Prices {
+  const Estimate &getFaster() const {
+    return copied.us < read.us ? copied : read;
+  }
+
+  Estimate read, copied;
+};
+
+struct VetRewritesPass : impl::VetRewritesBase<VetRewritesPass> {
+  using Base::Base;
+
+  void runOnOperation() override;
+  void vet(const Rewrite &rewrite, GroupPrices &before, GroupPrices &after);
+};
+
+} // namespace
+
+/// The rows of `product`, if they are looked up. Each block that reads through
+/// such a view loads the indices too.
+static ViewOp getGatheredRows(Operation *product) {
+  std::optional<Contraction> contraction = Contraction::match(product);
+  auto view = contraction ? contraction->lhs.getDefiningOp<ViewOp>() : nullptr;
+  return view && !contraction->hasWindow && !composeViews(view).lookups.empty()
+             ? view
+             : nullptr;
+}
+
+/// With the other readers of `rows`, which may be null.
+static Prices getPrices(GroupPrices &groups, SmallVector<Operation *> ops,
+                        ViewOp rows) {
+  if (!rows) {
+    Estimate price = groups.getPrice(ops);
+    return {price, price};
+  }
+  Plan &plan = groups.getPlan();
+  ops.push_back(rows);
+  for (Steps::Reader reader : plan.getSteps().getReaders(rows))
+    llvm::append_range(ops, reader.step->anchors);
+  plan.choose(rows, Choice());
+  Estimate copied = groups.getPrice(ops);
+  plan.choose(rows, {/*isVirtual=*/true});
+  return {groups.getPrice(ops), copied};
+}
+
+void VetRewritesPass::vet(const Rewrite &rewrite, GroupPrices &before,
+                          GroupPrices &after) {
+  ViewOp fusedRows = getGatheredRows(rewrite.fused);
+  ViewOp rows = fusedRows ? getGatheredRows(rewrite.products.front()) : nullptr;
+  Estimate apart = getPrices(before, rewrite.products, rows).getFaster();
+  Prices fused = getPrices(after, {rewrite.fused}, fusedRows);
+  StringRef drawback = findDrawback(apart, fused.getFaster());
+  if (drawback.empty())
+    return;
+  if (pinsViews && rows && findDrawback(apart, fused.copied).empty())
+    rows->setAttr(kPinnedAttr,
+                  StringAttr::get(&getContext(),
+                                  "each block of a merged product would look "
+                                  "it up again, and so request more bytes"));
+  else
+    keepApart(rewrite.products.front(), drawback);
+}
+
+void VetRewritesPass::runOnOperation() {
+  func::FuncOp function = getOperation();
+  std::optional<Target> machine = loadTarget(function, target);
+  if (!machine || failed(verifyPlannable(function)))
+    return signalPassFailure();
+  // What is dead would have no price.
+  for (Operation &op :
+       llvm::make_early_inc_range(llvm::reverse(function.front())))
+    if (isOpTriviallyDead(&op))
+      op.erase();
+
+  OwningOpRef<func::FuncOp> copy = function.clone();
+  DenseMap<Operation *, Operation *> originals;
+  for (auto [op, original] : llvm::zip_equal(copy->front(), function.front()))
+    originals[&op] = &original;
+  SmallVector<Rewrite> rewrites;
+  auto observe = [&](ArrayRef<Operation *> products, Operation *fused) {
+    rewrites.push_back(
+        {llvm::map_to_vector(products,
+                             [&](Operation *op) { return originals.at(op); }),
+         fused});
+  };
+  nestProducts(*copy, allowsTF32, observe);
+  mergeProducts(*copy, observe);
+  if (rewrites.empty())
+    return;
+
+  formGroups(function, /*fusesProducts=*/true);
+  formGroups(*copy, /*fusesProducts=*/true);
+  auto before = GroupPrices::build(function, *machine);
+  auto after = GroupPrices::build(*copy, *machine);
+  if (!before || !after)
+    return signalPassFailure();
+  for (const Rewrite &rewrite : rewrites)
+    vet(rewrite, *before, *after);
+}
+
+} // namespace vtc
