@@ -1,4 +1,4 @@
-"""The six networks on which fusion is judged, with fewer and narrower layers, for the simulator."""
+"""The six networks on which fusion is judged, and MobileNet, cut down for the simulator."""
 
 from collections.abc import Callable
 
@@ -78,6 +78,15 @@ def efficientnet(g: Graph) -> list[str]:
     return classify(g, x, 16)
 
 
+def mobilenet(g: Graph) -> list[str]:
+    """Unlike EfficientNet, it has nothing between a depthwise convolution and the next."""
+    x = g.add("Relu", conv(g, g.input(1, 3, 32, 32), 3, 16, 3, 2))
+    for channels, results, stride in [(16, 32, 1), (32, 64, 2), (64, 64, 1)]:
+        x = g.add("Relu", conv(g, x, channels, channels, 3, stride, group=channels))
+        x = g.add("Relu", conv(g, x, channels, results))
+    return classify(g, x, 64)
+
+
 def swin(g: Graph) -> list[str]:
     """A plain and a shifted block on four windows of 7 x 7, then a merge of patches."""
     side, width = 14, 32
@@ -134,4 +143,12 @@ def mmoe(g: Graph) -> list[str]:
     return outputs
 
 
-MODELS: list[Callable[[Graph], list[str]]] = [bert, resnext, efficientnet, swin, lstm, mmoe]
+MODELS: list[Callable[[Graph], list[str]]] = [
+    bert,
+    resnext,
+    efficientnet,
+    mobilenet,
+    swin,
+    lstm,
+    mmoe,
+]

@@ -5,7 +5,7 @@ Each starts a graph. Operands are -1, 0 or 1, so even sums of sums are exact in 
 
 from .bounds import Bounds
 from .builder import F16, F32
-from .compute import multiply
+from .compute import multiply, normalization, softmax
 from .shapes import shape_at, with_extent
 
 UNIT = Bounds(1, 0, 1)
@@ -88,19 +88,58 @@ def two_layers(b):
     layer(b, hidden, b.pick(16, 20, 96), **choose_style(b))
 
 
+def filter_planes(b, x, size):
+    """A depthwise convolution."""
+    channels, stride = x.shape[1], b.pick(1, 2)
+    pads = [b.pick(size // 2, b.random.randrange(size)) for _ in range(4)]
+    image = [(n + sum(pads[i::2]) - size) // stride + 1 for i, n in enumerate(x.shape[2:])]
+    inputs, bounds = [x, units(b, x.dtype, [channels, 1, size, size])], x.bounds.summed(size**2)
+    window = {"pads": pads, "strides": [stride] * 2}
+    return b.compute("Conv", inputs, x.shape[:2] + image, bounds, group=channels, **window)
+
+
 def bottleneck(b):
     narrow, wide = b.pick(3, 8, 16), b.pick(16, 48)
     x = rows(b, b.pick(F32, F16), [1, narrow, 9, 12], [2, narrow, 5, 8], [1, narrow, 6, 72])
     inputs, shape = [x, units(b, x.dtype, [wide, narrow, 1, 1])], with_extent(x.shape, 1, wide)
     y = b.compute("Conv", inputs, shape, UNIT.summed(narrow))
     y = activate(b, y, b.chance(0.7) and [wide, 1, 1], b.chance(0.5))
-    size, stride = b.pick(2, 3, 3, 5), b.pick(1, 2)
-    pads = [b.pick(size // 2, b.random.randrange(size)) for _ in range(4)]
-    image = [(n + sum(pads[i::2]) - size) // stride + 1 for i, n in enumerate(shape[2:])]
-    inputs, bounds = [y, units(b, x.dtype, [wide, 1, size, size])], y.bounds.summed(size**2)
-    b.compute(
-        "Conv", inputs, shape[:2] + image, bounds, group=wide, pads=pads, strides=[stride] * 2
+    filter_planes(b, y, b.pick(2, 3, 3, 5))
+
+
+def separable(b):
+    channels, groups = b.pick(8, 18, 72), b.pick(1, 1, 2)
+    batch = b.pick(1, 2, *b.symbols)
+    x = rows(
+        b, b.pick(F32, F16), [batch, channels, 7, 7], [1, channels, 9, 16], [1, channels, 5, 30]
     )
+    y = activate(
+        b,
+        filter_planes(b, x, b.pick(2, 3, 3, 5)),
+        b.chance(0.7) and [channels, 1, 1],
+        b.chance(0.5),
+    )
+    columns = b.pick(8, 30, 80)
+    inputs = [y, units(b, x.dtype, [columns, channels // groups, 1, 1])]
+    shape, bounds = with_extent(y.shape, 1, columns), y.bounds.summed(channels // groups)
+    b.compute("Conv", inputs, shape, bounds, group=groups)
 
 
-PATTERNS = [shared_rows, shared_image, gated_cell, two_layers, bottleneck]
+def reduced_rows(b):
+    x = rows(b, b.pick(F32, F16), [*many_rows(b), b.pick(8, 17, 24)])
+    y = layer(b, x, b.pick(8, 33, 96), **choose_style(b))
+    if y.rank == 3 and b.chance(0.5):
+        y = b.add("Transpose", [y], [y.shape[axis] for axis in (1, 0, 2)], perm=[1, 0, 2])
+    if b.chance(0.5):
+        skip = units(b, y.dtype, y.shape, constant=False)
+        y = b.compute("Add", [y, skip], y.shape, y.bounds + UNIT)
+    if b.chance(0.4):
+        softmax(b, y, y.rank - 1)
+    elif b.chance(0.5):
+        top = b.compute("ReduceMax", [y, b.constant([-1])], [*y.shape[:-1], 1], y.bounds)
+        b.compute("Sub", [y, top], y.shape, y.bounds + y.bounds)
+    else:
+        normalization(b, y)
+
+
+PATTERNS = [shared_rows, shared_image, gated_cell, two_layers, bottleneck, separable, reduced_rows]
