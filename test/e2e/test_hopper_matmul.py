@@ -158,6 +158,35 @@ def test_the_copy_engine_applies_the_views_that_it_can(storage):
     assert get_transport(result) == ("both" if storage in NEEDS_THREADS else "tma")
 
 
+def gather_rows(table, rows, b):
+    nodes = [node("Gather", "table rows", "a"), node("Transpose", "stored", "b")]
+    return [*nodes, node("MatMul", "a b", "y")], {"table": table, "rows": rows, "stored": b.T}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "m", "k", "n"),
+    [(bfloat16, 70, 1024, 64), (np.float16, 2100, 576, 1024), (np.float32, 8500, 96, 64)],
+    ids=["known stages", "wide tiles", "several tiles in a block"],
+)
+def test_looked_up_rows_are_copied_from_addresses_that_last(dtype, m, k, n):
+    table, b = integers(50, k, dtype=dtype), integers(k, n, dtype=dtype)
+    rows = np.random.default_rng(0).integers(-50, 50, m)
+    nodes, inputs = gather_rows(table, rows, b)
+    result = check_exactly(nodes, inputs, {"y": product(table[rows], b)}, target="sm_90")
+    assert get_transport(result) == "both" and "arrive.noinc" in result.ptx
+    assert result.report["simulated"]["shared_bank_conflicts"] == 0
+
+
+def test_a_bad_row_fails_a_product(tmp_path):
+    rows = np.where(np.arange(64) == 37, 1 << 40, 1)
+    table, b = integers(50, 64, dtype=np.float16), integers(64, 64, dtype=np.float16)
+    nodes, inputs = gather_rows(table, rows, b)
+    model = save_model(make_model(nodes, inputs, ["y"]), tmp_path)
+    flags = ["--target=sm_90", "--simulate", "--virtualize=all"]
+    flags += ["--inputs", save_tensors(inputs, tmp_path / "inputs")]
+    assert "of node 'a'" in vtc("run", model, *flags, status=1).stderr
+
+
 def test_the_copy_engine_stores_heads_after_a_bias():
     a, b, bias = (integers(*shape, dtype=np.float16) for shape in [(100, 64), (64, 192), (192,)])
     nodes = [

@@ -26,6 +26,7 @@ vtc_add_library(VTCCodeGenGPU
   Hopper/PanelTile.cpp
   Hopper/Ring.cpp
   Hopper/Roles.cpp
+  Hopper/RowGather.cpp
   Hopper/TileLoader.cpp
   Hopper/TileLoop.cpp
   Hopper/Warpgroup.cpp

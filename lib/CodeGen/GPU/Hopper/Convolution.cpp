@@ -213,7 +213,7 @@ LogicalResult WarpgroupConvolution::emit() {
                                /*swizzleBytes=*/0);
   Epilogue epilogue(e, conv.getResultLayout(e.getKernel()), tiling.groups,
                     tiling.filters);
-  Ring ring(e, roles, stages, &loader, /*hasOtherCopies=*/true);
+  Ring ring(e, roles, stages, &loader, Ring::Copies::Any);
   Expr steps = ceilDiv(c.getSize(conv.channelDims), channels);
 
   auto produce = [&](ArrayRef<Expr> point, Expr, Value start) {

@@ -9,6 +9,7 @@
 
 #include "../Product.h"
 #include "Epilogue.h"
+#include "RowGather.h"
 #include "TileLoop.h"
 #include "VTC/CodeGen/Common/Rounding.h"
 #include "VTC/CodeGen/Common/Tiling.h"
@@ -35,16 +36,19 @@ static std::pair<T, T> toRowAndColumn(const Product::Operand &operand, T index,
   return operand.major == Major::K ? std::pair(index, k) : std::pair(k, index);
 }
 
-/// Tiles of either major have panels as wide as a step is deep.
-static TileLoader getLoader(const Product &product,
-                            const Product::Operand &operand) {
+static MatrixView getView(const Product &product,
+                          const Product::Operand &operand) {
   auto [rows, columns] =
       toRowAndColumn(operand, operand.indexEnd, operand.kEnd);
   auto [index, k] = toRowAndColumn(operand, Expr::dim(1), Expr::dim(2));
-  return {operand.tensor,
-          {Domain(Coords{product.batchEnd, rows, columns}),
-           substitute(operand.coords, {Expr::dim(0), index, k})},
-          getStepDepth(product)};
+  return {Domain(Coords{product.batchEnd, rows, columns}),
+          substitute(operand.coords, {Expr::dim(0), index, k})};
+}
+
+/// Tiles of either major have panels as wide as a step is deep.
+static TileLoader getLoader(const Product &product,
+                            const Product::Operand &operand) {
+  return {operand.tensor, getView(product, operand), getStepDepth(product)};
 }
 
 //===----------------------------------------------------------------------===//
@@ -118,7 +122,10 @@ private:
   Coords getGrid() const;
   Origin getOrigin(ArrayRef<Expr> point) const;
   PanelTile allocate(const Product::Operand &operand, int64_t size);
+  Coords locate(const Product::Operand &operand, const Origin &origin,
+                const Expr &step) const;
   Value produce(const Ring &ring, const Origin &origin, Value cursor);
+  Value produceGathering(const Ring &ring, const Origin &origin, Value cursor);
   /// Returns the sums, and moves `cursor`.
   Values consume(const Ring &ring, const Expr &group, Value &cursor);
   Values startProducts(const Expr &stage, const Expr &group, ValueRange sums);
@@ -131,6 +138,8 @@ private:
   WarpgroupTiling tiling;
   WarpgroupCore core;
   TileLoader loadA, loadB;
+  /// Stands in for the loader that needs threads, if the other does not.
+  std::optional<RowGather> gather;
   /// tf32 that the copy engine has not rounded, or that needs transposing.
   bool hasFragments;
   int64_t depth, band;
@@ -151,6 +160,10 @@ WarpgroupMatmul::WarpgroupMatmul(GPUEmitter &e, const Product &product,
           ceilDiv(lhs.indexEnd, tiling.getRows()).asConstant().value_or(1),
           16)),
       steps(ceilDiv(lhs.kEnd, depth)) {
+  const Product::Operand &copied = loadA.usesCopyEngine() ? rhs : lhs;
+  if (loadA.usesCopyEngine() != loadB.usesCopyEngine() &&
+      copied.major == Major::K)
+    gather = RowGather::get(copied.tensor, getView(product, copied));
   if (!product.element.isF32())
     return;
   loadB.roundToTF32();
@@ -177,18 +190,57 @@ PanelTile WarpgroupMatmul::allocate(const Product::Operand &operand,
   return PanelTile::allocate(e, product.element, rows, columns, tiling.stages);
 }
 
+Coords WarpgroupMatmul::locate(const Product::Operand &operand,
+                               const Origin &origin, const Expr &step) const {
+  auto [row, column] = toRowAndColumn(
+      operand, &operand == &lhs ? origin.m : origin.n, step * depth);
+  return {origin.batch, row, column};
+}
+
 Value WarpgroupMatmul::produce(const Ring &ring, const Origin &origin,
                                Value cursor) {
+  if (gather)
+    return produceGathering(ring, origin, cursor);
   auto fill = [&](Expr step, ValueRange cursors) -> Values {
-    auto locate = [&](const Product::Operand &operand, const Expr &index) {
-      auto [row, column] = toRowAndColumn(operand, index, step * depth);
-      return Coords{origin.batch, row, column};
-    };
-    ring.fill(cursors.front(), {{loadA, a, locate(lhs, origin.m)},
-                                {loadB, b, locate(rhs, origin.n)}});
+    ring.fill(cursors.front(), {{loadA, a, locate(lhs, origin, step)},
+                                {loadB, b, locate(rhs, origin, step)}});
     return {ring.advance(cursors.front())};
   };
   return e.foldReusingLookups<vtensor::ViewOp>(steps, cursor, fill).front();
+}
+
+/// Each row has an address of its own, which the steps of a turn
+/// share. If a turn goes twice round the ring, it knows its stages too.
+Value WarpgroupMatmul::produceGathering(const Ring &ring, const Origin &origin,
+                                        Value cursor) {
+  constexpr int64_t kMaxStepsPerTurn = 8;
+  bool knowsStages = steps.mod(2 * tiling.stages) == 0;
+  int64_t turnSteps =
+      knowsStages ? 2 * tiling.stages
+                  : getLargestDivisor(e.estimate(steps), kMaxStepsPerTurn);
+  bool gathersA = loadB.usesCopyEngine();
+  const PanelTile &tile = gathersA ? a : b;
+  Values found = gather->lookUp(e, origin.batch, gathersA ? origin.m : origin.n,
+                                tile.rows);
+
+  auto takeTurn = [&](Expr turn, ValueRange cursors) -> Values {
+    Values sources = gather->getSources(e, found, tile.rows, turn * turnSteps);
+    Value current = knowsStages ? ring.getStart() : cursors.front();
+    for (int64_t i = 0; i < turnSteps; ++i) {
+      Expr step = turn * turnSteps + i;
+      ring.fill(current,
+                gathersA ? TileLoad{loadB, b, locate(rhs, origin, step)}
+                         : TileLoad{loadA, a, locate(lhs, origin, step)},
+                [&](const Expr &stage) {
+                  RowGather::start(e, tile,
+                                   knowsStages ? i % tiling.stages : stage,
+                                   sources, i);
+                });
+      current = ring.advance(current);
+    }
+    return {current};
+  };
+  return e.fold(steps.floorDiv(turnSteps), cursor, takeTurn).front();
 }
 
 /// A transposed tf32 fragment reads four rows of its tile, whose swizzle moves
@@ -272,6 +324,14 @@ Values WarpgroupMatmul::consume(const Ring &ring, const Expr &group,
 void WarpgroupMatmul::emit() {
   Roles roles{tiling.groups, !loadA.usesCopyEngine() || !loadB.usesCopyEngine(),
               tiling.producerRegisters};
+  SmallVector<const TileLoader *, 2> loaders = {&loadA, &loadB};
+  if (gather) {
+    int64_t rows = tiling.getRows(), partners = tiling.columns;
+    if (loadA.usesCopyEngine())
+      std::swap(rows, partners);
+    roles.copyingThreads = kWarpSize * RowGather::countWarps(rows, partners);
+    loaders = {loadA.usesCopyEngine() ? &loadA : &loadB};
+  }
   TileLoop tiles(e, getGrid(), roles);
   a = allocate(lhs, tiling.getRows());
   b = allocate(rhs, tiling.columns);
@@ -279,7 +339,8 @@ void WarpgroupMatmul::emit() {
       e, product.resultLayout, tiling.groups, tiling.columns,
       MatrixView{Domain(Coords{product.batchEnd, lhs.indexEnd, rhs.indexEnd}),
                  product.resultCoords});
-  Ring ring(e, roles, tiling.stages, {&loadA, &loadB});
+  Ring ring(e, roles, tiling.stages, loaders,
+            gather ? Ring::Copies::Asynchronous : Ring::Copies::None);
 
   auto getName = [](bool usesCopyEngine) {
     return usesCopyEngine ? "tma" : "threads";

@@ -10,18 +10,19 @@ using namespace vtc;
 using namespace vtc::codegen;
 
 Ring::Ring(GPUEmitter &e, const Roles &roles, int64_t stages,
-           ArrayRef<const TileLoader *> loaders, bool hasOtherCopies)
+           ArrayRef<const TileLoader *> loaders, Copies others)
     : e(e), stages(stages),
-      usesThreads(
-          hasOtherCopies ||
-          !llvm::all_of(loaders, std::mem_fn(&TileLoader::usesCopyEngine))),
+      copies(llvm::all_of(loaders, std::mem_fn(&TileLoader::usesCopyEngine))
+                 ? others
+                 : Copies::Any),
       usesCopyEngine(
           llvm::any_of(loaders, std::mem_fn(&TileLoader::usesCopyEngine))),
       barriers(MBarrier::allocate(e, 2 * stages)) {
+  bool usesThreads = copies != Copies::None;
   assert(roles.producerCopies || !usesThreads);
   e.ifThen({lessThan(e.getThread(), stages)}, [&] {
     getBarrier(Signal::Full, e.getThread())
-        .initialize((usesThreads ? kWarpgroupSize : 0) +
+        .initialize((usesThreads ? roles.copyingThreads : 0) +
                     (usesCopyEngine ? 1 : 0));
     getBarrier(Signal::Free, e.getThread())
         .initialize(roles.consumers * kWarpgroupSize / kWarpSize);
@@ -61,6 +62,7 @@ void Ring::fill(Value cursor, ArrayRef<TileLoad> loads,
                      full.getPointer());
   };
 
+  bool usesThreads = copies != Copies::None;
   if (usesThreads)
     wait(Signal::Free, position);
   if (usesCopyEngine) {
@@ -80,16 +82,19 @@ void Ring::fill(Value cursor, ArrayRef<TileLoad> loads,
       copyOthers(position.mod(stages));
     // The first holds the phase open until this thread's `cp.async` have
     // landed, and the second releases what it stored from registers.
-    e.create<NVVM::CpAsyncMBarrierArriveOp>(full.getPointer());
-    full.arrive();
+    e.create<NVVM::CpAsyncMBarrierArriveOp>(
+        full.getPointer(), /*noinc=*/copies == Copies::Asynchronous);
+    if (copies == Copies::Any)
+      full.arrive();
   }
 }
 
 Expr Ring::acquire(Value cursor) const {
   Expr position = bind(cursor);
   wait(Signal::Full, position);
-  // The producer cannot fence its copies without waiting for them.
-  if (usesThreads)
+  // The producer cannot fence its stores without waiting for its copies. Those
+  // alone need no fence, as in CUTLASS and FlashAttention-3.
+  if (copies == Copies::Any)
     fenceAsyncProxy(e);
   return position.mod(stages);
 }

@@ -29,11 +29,14 @@ struct TileLoad {
 
 class Ring {
 public:
+  /// What the producer's threads write into a stage.
+  enum class Copies : uint8_t { None, Asynchronous, Any };
+
   /// The whole block calls this, before `Roles::emit`. `loaders` are those that
   /// fill a stage together, perhaps with other copies by the producer's
   /// threads.
   Ring(GPUEmitter &e, const Roles &roles, int64_t stages,
-       ArrayRef<const TileLoader *> loaders, bool hasOtherCopies = false);
+       ArrayRef<const TileLoader *> loaders, Copies others = Copies::None);
 
   /// A cursor is an i32, which loops carry.
   mlir::Value getStart() const;
@@ -57,7 +60,8 @@ private:
 
   GPUEmitter &e;
   int64_t stages;
-  bool usesThreads, usesCopyEngine;
+  Copies copies;
+  bool usesCopyEngine;
   mlir::Value barriers;
 };
 

@@ -68,10 +68,13 @@ void Roles::emit(GPUEmitter &e, function_ref<void()> produce,
     e.inTeam(getTeam(consumers), [&] {
       if (!producerCopies)
         return ifElected(e, produce);
-      produce();
-      // A thread must outlive its copies.
-      commitCopies(e);
-      waitForCopies(e, 0);
+      e.ifThen({lessThan(thread, copyingThreads)}, [&] {
+        e.inTeam({copyingThreads, thread.mod(copyingThreads), consumers + 1},
+                 produce);
+        // A thread must outlive its copies.
+        commitCopies(e);
+        waitForCopies(e, 0);
+      });
     });
   };
   e.ifThen({lessThan(e.bind(group, groups), consumers)}, emitConsumer,

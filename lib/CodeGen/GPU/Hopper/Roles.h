@@ -24,6 +24,8 @@ struct Roles {
   /// If not 0, the producer's threads keep so many registers, and give the rest
   /// to the consumers. With two of those, all start with 168.
   int64_t producerRegisters = 0;
+  /// How many of the producer's threads copy: whole warps.
+  int64_t copyingThreads = kWarpgroupSize;
 };
 
 /// Runs `body` in one thread of the team, the same each time.
