@@ -51,7 +51,7 @@ def test_kernels_from_other_compilers():
 
 
 @needs_shared
-def test_hopper_kernels_from_triton(tmp_path):
+def test_hopper_kernels_from_triton_and_nvcc(tmp_path):
     write_cases(tmp_path)
     for name, case in CASES.items():
         assert re.search(case.pattern, (tmp_path / name / "kernel.ptx").read_text()), name

@@ -1,4 +1,4 @@
-"""Kernels from Triton, for the forms of Hopper's instructions that ../shared/ptx lacks.
+"""Kernels from Triton and nvcc, for the forms of Hopper's instructions that ../shared/ptx lacks.
 
 generate.py compiles them. `write_cases` gives each its data, with results from NumPy, as a folder
 that ../shared/ptx/run.py can run on the simulator or on a GPU.
@@ -90,6 +90,11 @@ def number(dtype, shape, box, source, target):
     )
 
 
+def reverse_and_add(x):
+    halves = x[:, ::-1]
+    return np.stack([halves.sum(axis=0), halves[1]])
+
+
 IN_REGISTERS, IN_SHARED = r" \{[^}]*\}, \{[^}]*\}, ", r" \{[^}]*\}, %rd\d+, "
 CASES = {
     "wgmma_tf32": product("f32", [72, 40, 72], [64, 32, 32], "tf32" + IN_SHARED, b_is_nk=True),
@@ -116,6 +121,13 @@ CASES = {
     "tma_5d": number("f32", [2, 3, 3, 9, 12], [2, 2, 2, 8, 8], (0, -1, 2, 2, 8), (1, 0, 1, 3, 0)),
     "griddepcontrol": Case(
         "dependent", [Tensor("f32", [256])] * 2, lambda x: 2 * x, "griddepcontrol", grid=(2, 1, 1)
+    ),
+    "arrivals": Case(
+        "arrivals",
+        [Tensor("f32", [2, 64, 16])] * 2,
+        reverse_and_add,
+        r"cp\.async\.mbarrier\.arrive\.noinc",
+        grid=(2, 1, 1),
     ),
 }
 
@@ -162,6 +174,8 @@ def write_cases(out):
             np.save(folder / f"{buffer}.npy", array)
             buffers[buffer] = {"file": f"{buffer}.npy", "dtype": tensor.dtype}
             parameters += describe_parameters(buffer, tensor, array, maps)
+        # Triton appends two pointers to scratch memory.
+        parameters += [{"kind": "null"}] * 2 * facts["producer"].startswith("Triton")
         launch = {
             "producer": facts["producer"],
             "target": "sm_90a",
@@ -170,7 +184,7 @@ def write_cases(out):
             "block": [facts["threads"], 1, 1],
             "dynamic_shared_bytes": facts["shared_bytes"],
             "buffers": buffers,
-            "params": [*parameters, {"kind": "null"}, {"kind": "null"}],
+            "params": parameters,
             "expected": [{"buffer": buffer, "file": "expected.npy", "rtol": 0, "atol": 0}],
             "fault": None,
         }

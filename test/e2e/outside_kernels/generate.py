@@ -1,4 +1,4 @@
-"""Compiles the kernels in this folder with Triton, which needs no GPU for that.
+"""Compiles the kernels in this folder with Triton or nvcc, which need no GPU for that.
 
     pip install triton==3.9.0 numpy && python generate.py
 
@@ -7,6 +7,7 @@ Each gets a NAME.ptx, and in kernels.json what its launch needs to know.
 
 import json
 import re
+import subprocess
 from pathlib import Path
 
 import triton
@@ -114,9 +115,26 @@ def strip(ptx):
     )
 
 
+def compile_cuda(source, case):
+    output = source.with_suffix(".ptx")
+    subprocess.run(["nvcc", "-arch=sm_90a", "-ptx", "-o", output, source], check=True)
+    ptx = output.read_text()
+    output.write_text(strip(ptx))
+    version = re.search(r"release (\S+),", ptx)[1]
+    return {
+        "producer": f"nvcc {version}",
+        "threads": case.warps * 32,
+        "shared_bytes": 0,
+        "maps": [],
+    }
+
+
 def main():
     launches = {}
     for name, case in CASES.items():
+        if (source := HERE / f"{name}.cu").exists():
+            launches[name] = compile_cuda(source, case)
+            continue
         function = globals()[case.kernel]
         layout = ",NVMMASharedLayout(128, 16)" if function.is_gluon() else ""
         signature = dict.fromkeys(function.arg_names, "constexpr")
