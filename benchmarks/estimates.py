@@ -28,16 +28,16 @@ def report_kernels(*arguments: str | Path) -> Any:
 
 
 def simulate(folder: Path, target: str, mode: str) -> list[tuple[int, int]]:
-    """The estimated and the simulated bytes of each kernel."""
+    """The estimated and the simulated bytes of each launch."""
     options: list[str | Path] = [f"--target={target}", "--simulate", f"--virtualize={mode}"]
     options += [*choose_options(folder), "--inputs", folder / DATA, "--expect", folder / DATA]
-    return [
-        (
-            kernel["estimated_bytes"],
-            kernel["simulated"]["global_read_bytes"] + kernel["simulated"]["global_write_bytes"],
-        )
-        for kernel in report_kernels("run", folder / "model.onnx", *options)
-    ]
+    pairs: list[tuple[int, int]] = []
+    for kernel in report_kernels("run", folder / "model.onnx", *options):
+        estimated, simulated = pairs.pop() if "shares_launch" in kernel else (0, 0)
+        counters = kernel["simulated"]
+        simulated += counters["global_read_bytes"] + counters["global_write_bytes"]
+        pairs.append((estimated + kernel["estimated_bytes"], simulated))
+    return pairs
 
 
 def tabulate_traffic(folders: list[Path], target: str) -> None:

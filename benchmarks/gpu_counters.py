@@ -69,7 +69,7 @@ def describe_traffic(folder: Path, target: str) -> list[str]:
     counters = report["simulated"]
     return [
         folder.name,
-        str(len(report["kernels"])),
+        str(report["launches"]),
         f"{counters['global_read_bytes'] / 1e6:.1f}",
         f"{counters['global_read_bytes'] / max(count_weights_and_caches(folder), 1):.3f}",
         f"{counters['global_used_bytes'] / (SECTOR_BYTES * counters['global_sectors']):.1%}",

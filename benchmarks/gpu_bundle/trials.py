@@ -36,19 +36,23 @@ class Timing:
     tiling: str | None
     places: int = 0
     total_us: float = 0
+    # Kernels that share a launch have no times of their own.
+    is_own: bool = True
 
     def beats(self, other: "Timing") -> bool:
         is_another = self.tiling not in (None, other.tiling)
-        return is_another and self.total_us < (1 - MARGIN) * other.total_us
+        is_fair = self.is_own and other.is_own
+        return is_another and is_fair and self.total_us < (1 - MARGIN) * other.total_us
 
 
 def group_by_key(kernels: Kernels) -> dict[str, Timing]:
     timings: dict[str, Timing] = {}
-    for kernel in kernels:
+    for index, kernel in enumerate(kernels):
         about = kernel.get("node") or kernel["name"]
         timing = timings.setdefault(kernel["key"], Timing(about, kernel.get("tiling")))
         timing.places += 1
         timing.total_us += kernel["measured_us"]
+        timing.is_own &= not any("shares_launch" in each for each in kernels[index : index + 2])
     return timings
 
 

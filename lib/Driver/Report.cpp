@@ -27,6 +27,16 @@ static double getNumber(const Json &object, const char *key) {
   return found != object.end() && found->is_number() ? found->get<double>() : 0;
 }
 
+static bool sharesLaunch(const Json &kernel) {
+  return kernel.contains("shares_launch");
+}
+
+/// Without chains.
+static size_t countLaunches(const Json &kernels) {
+  return kernels.size() -
+         std::count_if(kernels.begin(), kernels.end(), sharesLaunch);
+}
+
 Report::Report(const format::ProgramT &program)
     : program(program),
       json(std::make_unique<Json>(
@@ -44,6 +54,8 @@ Report::Report(const format::ProgramT &program)
     Json &entries = kernel["entries"] = Json::array();
     for (const auto &stage : program.kernels[index]->stages)
       entries.push_back(stage->entry);
+    if (index > 0 && sharesLaunch(kernel))
+      entries = kernels[index - 1]["entries"];
     if (!kernel["kind"].is_string())
       kernel["kind"] = "unknown";
   }
@@ -51,7 +63,7 @@ Report::Report(const format::ProgramT &program)
   Json &chains = report["chains"];
   if (!chains.is_array() || chains.size() != program.chains.size())
     chains = Json::array_t(program.chains.size());
-  size_t launches = kernels.size();
+  size_t launches = countLaunches(kernels);
   for (const auto &chain : program.chains)
     launches -= chain->numKernels - 1;
   report["launches"] = launches;
@@ -69,7 +81,7 @@ void Report::printPlan() const {
               getNumber(report["movement"], "total"), kernels.size(),
               std::count_if(kernels.begin(), kernels.end(), isCopy),
               getNumber(report, "arena_bytes"));
-  if (!program.chains.empty())
+  if (report["launches"] != kernels.size())
     std::printf("launches: %.0f, of which chains: %zu\n",
                 getNumber(report, "launches"), program.chains.size());
 }
@@ -83,7 +95,7 @@ Json &Report::getChain(const format::ChainT &chain) {
 void Report::addChains(std::span<const Launch> chains) {
   for (const auto &chain : program.chains)
     getChain(*chain)["fits"] = false;
-  size_t launches = program.kernels.size();
+  size_t launches = countLaunches((*json)["kernels"]);
   for (const Launch &launch : chains) {
     getChain(*launch.chain)["fits"] = true;
     launches -= launch.chain->numKernels - 1;
@@ -223,13 +235,19 @@ void Report::addLimits(const Limits &limits) {
 }
 
 void Report::addShares(const Limits &limits) {
-  for (Json &kernel : (*json)["kernels"]) {
+  Json &kernels = (*json)["kernels"];
+  for (size_t index = 0; index < kernels.size();) {
+    Json &kernel = kernels[index];
+    // The time of a launch is that of its first kernel.
+    double arithmetic = 0, traffic = 0;
+    do {
+      arithmetic += getNumber(kernels[index], "flops") / limits.flopsPerSecond;
+      traffic +=
+          getNumber(kernels[index], "estimated_bytes") / limits.bytesPerSecond;
+    } while (++index < kernels.size() && sharesLaunch(kernels[index]));
     // Artifacts of older compilers do not count them.
     if (!kernel.contains("flops"))
       continue;
-    double arithmetic = getNumber(kernel, "flops") / limits.flopsPerSecond;
-    double traffic =
-        getNumber(kernel, "estimated_bytes") / limits.bytesPerSecond;
     kernel["limit"] = arithmetic > traffic ? "arithmetic" : "bandwidth";
     kernel["share_of_limit"] =
         std::max(arithmetic, traffic) * 1e6 / getNumber(kernel, "measured_us");

@@ -15,16 +15,27 @@ namespace json = llvm::json;
 
 namespace vtc {
 
-static std::string renderChains(const json::Object &facts) {
+static std::string renderLaunches(const json::Object &facts) {
   const json::Array &kernels = *facts.getArray("kernels");
   const json::Array &chains = *facts.getArray("chains");
-  if (chains.empty())
+  if (facts.getInteger("launches") == std::ssize(kernels))
     return "";
   auto getName = [&](int64_t index) {
     return escapeControls(*kernels[index].getAsObject()->getString("name"));
   };
   std::string text = formatv("\nlaunches: {0}, of which chains: {1}\n",
                              *facts.getInteger("launches"), chains.size());
+  auto sharesLaunch = [](const json::Value &kernel) {
+    return kernel.getAsObject()->get("shares_launch") != nullptr;
+  };
+  for (int64_t first = 0, end = 0; first < std::ssize(kernels); first = end) {
+    end = std::find_if_not(kernels.begin() + first + 1, kernels.end(),
+                           sharesLaunch) -
+          kernels.begin();
+    if (end - first > 1)
+      text += formatv("'{0}' to '{1}': kernels: {2}, side by side\n",
+                      getName(first), getName(end - 1), end - first);
+  }
   for (const json::Value &entry : chains) {
     const json::Object &chain = *entry.getAsObject();
     int64_t first = *chain.getInteger("first_kernel");
@@ -121,7 +132,7 @@ std::string renderText(const json::Object &facts) {
     if (std::optional<StringRef> advice = copy.getString("advice"))
       text += formatv("  try: {0}\n", escapeControls(*advice));
   }
-  return text + renderGroups(kernels, totalUs) + renderChains(facts);
+  return text + renderGroups(kernels, totalUs) + renderLaunches(facts);
 }
 
 std::string renderPage(const json::Object &facts) {

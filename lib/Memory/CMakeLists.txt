@@ -2,6 +2,7 @@ vtc_add_library(VTCMemory
   Accesses.cpp
   CheckMemoryLimit.cpp
   FitMemory.cpp
+  FormPhases.cpp
   FunctionGraph.cpp
   KernelGraph.cpp
   LeanOrder.cpp

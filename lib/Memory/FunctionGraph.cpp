@@ -69,4 +69,13 @@ FailureOr<FunctionGraph> FunctionGraph::build(func::FuncOp function) {
   return result;
 }
 
+void FunctionGraph::moveInto(const Order &order) const {
+  if (llvm::is_sorted(order))
+    return;
+  // The kernels sink below all else, so their operands stay above them.
+  Operation *terminator = kernels.front()->getBlock()->getTerminator();
+  for (unsigned kernel : order)
+    kernels[kernel]->moveBefore(terminator);
+}
+
 } // namespace vtc::memory

@@ -14,6 +14,9 @@ struct FunctionGraph {
   /// Fails, with a diagnostic, unless `function` is committed and not packed.
   static mlir::FailureOr<FunctionGraph> build(mlir::func::FuncOp function);
 
+  /// Reorders the kernels of the function. Their numbers stay.
+  void moveInto(const Order &order) const;
+
   KernelGraph graph;
   /// What the numbers in `graph` stand for.
   std::vector<vtensor::KernelOp> kernels;

@@ -19,13 +19,7 @@ struct OrderKernelsPass : impl::OrderKernelsBase<OrderKernelsPass> {
     FailureOr<FunctionGraph> function = FunctionGraph::build(getOperation());
     if (failed(function))
       return signalPassFailure();
-    Order order = findLeanOrder(function->graph);
-    if (llvm::is_sorted(order))
-      return;
-    // The kernels sink below all else, so their operands stay above them.
-    Operation *terminator = getOperation().front().getTerminator();
-    for (unsigned kernel : order)
-      function->kernels[kernel]->moveBefore(terminator);
+    function->moveInto(findLeanOrder(function->graph));
   }
 };
 

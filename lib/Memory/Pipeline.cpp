@@ -11,8 +11,11 @@ void vtc::addMemoryPlanningPasses(mlir::OpPassManager &pm,
   pm.addPass(createFitMemory({goal.target, goal.objective, goal.limitBytes}));
 }
 
-void vtc::addBufferPasses(mlir::OpPassManager &pm, const MemoryGoal &goal) {
+void vtc::addBufferPasses(mlir::OpPassManager &pm, const MemoryGoal &goal,
+                          bool formsPhases) {
   pm.addPass(createOrderKernels());
+  if (formsPhases)
+    pm.addPass(createFormPhases());
   // On a GPU, an input that is overwritten cannot be loaded as read-only, and
   // its loads cannot move ahead of stores.
   pm.addPass(createReuseBuffers({/*onlyAtPeak=*/goal.target != "cpu"}));

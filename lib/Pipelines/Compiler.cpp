@@ -2,6 +2,7 @@
 
 #include "Donations.h"
 
+#include "VTC/Dialect/VTensor/IR/Chain.h"
 #include "VTC/Dialect/VTensor/Transforms/Passes.h"
 #include "VTC/Explain/Explanation.h"
 #include "VTC/Import/ImportONNX.h"
@@ -157,6 +158,18 @@ FailureOr<CompiledModel> compile(ModuleOp module,
   return CompiledModel{function, std::move(*code), std::move(report)};
 }
 
+/// Whether the packed `function` may take fewer launches than it has kernels.
+static bool mayJoinLaunches(func::FuncOp function,
+                            const CompileOptions &options) {
+  auto chains =
+      function->getAttrOfType<DenseI64ArrayAttr>(vtensor::kRequestedChainsAttr);
+  return options.fusion == "persistent" || (chains && !chains.empty()) ||
+         (options.sharesLaunches &&
+          llvm::any_of(function.front(), [](Operation &op) {
+            return op.hasAttr(vtensor::kBesideAttr);
+          }));
+}
+
 FailureOr<llvm::json::Object> explain(ModuleOp module,
                                       const CompileOptions &options) {
   auto entry = prepareEntry(module, options);
@@ -168,15 +181,19 @@ FailureOr<llvm::json::Object> explain(ModuleOp module,
   buildPlanPipeline(planning, options);
   placing.addNestedPass<func::FuncOp>(vtensor::createCommit());
   buildBufferPipeline(placing, options);
-  // Chains depend on the schedules' blocks and threads.
-  if (options.target != "cpu" && options.fusion == "persistent")
-    buildGPUCodeGenPipeline(placing, options);
 
   if (failed(planning.run(module)))
     return failure();
   FailureOr<llvm::json::Object> facts = describePlan(function);
   if (failed(facts) || failed(placing.run(module)))
     return failure();
+  // Launches depend on the schedules' blocks and threads.
+  if (options.target != "cpu" && mayJoinLaunches(function, options)) {
+    PassManager launching(module.getContext());
+    buildGPUCodeGenPipeline(launching, options);
+    if (failed(launching.run(module)))
+      return failure();
+  }
   for (auto &[key, value] : buildReport(function, target))
     (*facts)[key] = std::move(value);
   describeKernels(function, *facts);

@@ -88,19 +88,28 @@ void buildKernelPipeline(OpPassManager &pm, const CompileOptions &options) {
 
 void buildBufferPipeline(OpPassManager &pm, const CompileOptions &options) {
   OpPassManager &function = pm.nest<func::FuncOp>();
+  bool isGPU = options.target != "cpu";
   function.addPass(createRequestTilings());
   function.addPass(
       options.target == "cpu"
           ? createCPUPackWeights({options.threads, isExact(options)})
           : createGPUPackFilters());
-  addBufferPasses(function, getMemoryGoal(options));
+  addBufferPasses(function, getMemoryGoal(options),
+                  /*formsPhases=*/isGPU && options.fusion != "basic" &&
+                      options.objective == "latency" &&
+                      !options.memoryLimitBytes);
 }
 
 void buildGPUCodeGenPipeline(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(createGPUCodeGen(
       {options.target, options.precision, options.sharedMemoryBytes}));
-  if (options.fusion == "persistent")
-    pm.addPass(createChainKernels({options.sharedMemoryBytes}));
+  if (options.fusion != "basic")
+    pm.addPass(createChainKernels(
+        {/*onRequest=*/options.fusion == "global", options.sharedMemoryBytes}));
+  if (options.dependentLaunch)
+    pm.addPass(createDependentLaunch());
+  if (options.sharesLaunches)
+    pm.addPass(createShareLaunches());
 }
 
 void buildCompilePipeline(OpPassManager &pm, const CompileOptions &options) {
@@ -112,8 +121,6 @@ void buildCompilePipeline(OpPassManager &pm, const CompileOptions &options) {
     buildLowerToLLVMPipeline(pm);
   } else {
     buildGPUCodeGenPipeline(pm, options);
-    if (options.dependentLaunch)
-      pm.addPass(createDependentLaunch());
     buildLowerToNVVMPipeline(pm);
   }
 }

@@ -2,6 +2,8 @@
 
 #include "VTC/Planning/Buffers.h"
 
+#include "VTC/Dialect/VTensor/IR/Chain.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -67,6 +69,25 @@ FailureOr<std::vector<Buffer>> findBuffers(func::FuncOp function) {
     }
   }
   return buffers;
+}
+
+void extendOverPhases(func::FuncOp function,
+                      llvm::MutableArrayRef<Buffer> buffers) {
+  // The first position of the phase of each kernel, and the last by the first.
+  DenseMap<int64_t, int64_t> firsts, lasts;
+  std::optional<int64_t> first;
+  for (auto [time, op] : llvm::enumerate(function.front())) {
+    if (auto kernel = dyn_cast<KernelOp>(op); !kernel || kernel.getStartup())
+      continue;
+    if (!first || !op.hasAttr(kBesideAttr))
+      first = time;
+    lasts[firsts[int64_t(time)] = *first] = int64_t(time);
+  }
+  for (Buffer &buffer : buffers) {
+    buffer.firstUse = firsts.lookup_or(buffer.firstUse, buffer.firstUse);
+    if (firsts.contains(buffer.lastUse))
+      buffer.lastUse = lasts[firsts[buffer.lastUse]];
+  }
 }
 
 void separateEmpties(func::FuncOp function) {

@@ -53,8 +53,9 @@ SmallVector<int64_t> countLiveBytes(func::FuncOp function) {
   Symbols symbols = Symbols::of(function);
   // The last use so far of each place.
   DenseMap<std::pair<Space, uint64_t>, int64_t> lastUses;
-  for (const Buffer &buffer :
-       findBuffers(function).value_or(std::vector<Buffer>())) {
+  auto buffers = findBuffers(function).value_or(std::vector<Buffer>());
+  extendOverPhases(function, buffers);
+  for (const Buffer &buffer : buffers) {
     auto alloc = buffer.first.getDefiningOp<AllocOp>();
     int64_t bytes = symbols.estimate(buffer.getBytes());
     if (!alloc || !buffer.isIntermediate() || bytes == 0)
@@ -62,7 +63,7 @@ SmallVector<int64_t> countLiveBytes(func::FuncOp function) {
     int64_t &lastUse =
         lastUses.try_emplace({alloc.getSpace(), alloc.getPosition()}, -1)
             .first->second;
-    live[buffer.firstUse + (lastUse == buffer.firstUse)] += bytes;
+    live[std::max(buffer.firstUse, lastUse + 1)] += bytes;
     live[buffer.lastUse + 1] -= bytes;
     lastUse = buffer.lastUse;
   }

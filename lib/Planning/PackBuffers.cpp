@@ -132,6 +132,8 @@ struct PackBuffersPass : impl::PackBuffersBase<PackBuffersPass> {
     if (failed(chains))
       return signalPassFailure();
 
+    extendOverPhases(function, *buffers);
+
     int64_t numPersistent = 0;
     for (const Buffer &buffer : *buffers) {
       if (!buffer.first.getDefiningOp<tensor::EmptyOp>())

@@ -101,6 +101,7 @@ static void describeBoundary(const Boundary &boundary, json::Object &entry) {
 json::Object buildReport(func::FuncOp function, const Target &target) {
   json::Array kernels;
   DenseSet<Attribute> copied;
+  int64_t launches = 0;
   for (const Boundary &boundary : findBoundaries(function)) {
     KernelOp kernel = boundary.kernel;
     Estimate cost = estimate(target, kernel);
@@ -119,11 +120,16 @@ json::Object buildReport(func::FuncOp function, const Target &target) {
     }
     if (Attribute reason = kernel->getAttr(kUnchainedAttr))
       entry["unchained"] = toJSON(reason);
+    if (kernel->hasAttr(kResidentAttr))
+      entry["resident"] = true;
+    if (kernel->hasAttr(kSharesLaunchAttr))
+      entry["shares_launch"] = true;
+    else
+      ++launches;
     kernels.push_back(std::move(entry));
   }
 
   json::Array chains = describeChains(function, kernels);
-  auto launches = int64_t(kernels.size());
   for (const json::Value &chain : chains)
     launches -= *chain.getAsObject()->getInteger("kernels") - 1;
 

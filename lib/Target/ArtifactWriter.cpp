@@ -427,8 +427,17 @@ private:
     kernel.name = op.getName();
     kernel.scratchBytes = expressions.get(op.getScratchBytes());
     kernel.counters = expressions.get(op.getCounters());
+    format::KernelT *launcher = &kernel;
+    if (op->hasAttr(kSharesLaunchAttr)) {
+      auto earlier = llvm::reverse(program.kernels);
+      auto found = llvm::find_if(
+          earlier, [](const auto &other) { return !other->stages.empty(); });
+      if (found == earlier.end())
+        return op.emitOpError("has no launch to share");
+      launcher = found->get();
+    }
     for (Value operand : op.getOperands())
-      kernel.arguments.push_back(buffers.at(operand));
+      launcher->arguments.push_back(buffers.at(operand));
     for (StageAttr stage : op.getStages()->getAsRange<StageAttr>())
       addStage(stage, kernel);
     for (auto [result, output] : llvm::zip(op.getResults(), op.getOutputs()))

@@ -1,4 +1,4 @@
-"""The settings of --fusion, and the chains of `persistent`, in the simulator."""
+"""The settings of --fusion, shared launches and chains, in the simulator."""
 
 import json
 import os
@@ -47,7 +47,7 @@ def test_a_reduced_network_is_one_launch_with_the_same_results(make, tmp_path):
         np.testing.assert_array_equal(got, want)
     (chain,) = chained.report["chains"]
     assert chain["fits"] and chain["end"] == "the run ends"
-    assert (chained.report["launches"], apart.report["launches"]) == (1, chain["kernels"])
+    assert (chained.report["launches"], len(apart.kinds)) == (1, chain["kernels"])
 
     basic = compile_model(model, target="sm_80", flags=["--fusion=basic"]).report
     for key in ("launches", "intermediate_traffic_bytes"):
@@ -153,6 +153,87 @@ def test_more_steps_of_a_recurrence_add_no_code_to_a_chain(tmp_path):
     short, long = compile_steps(8), compile_steps(32)
     assert len(long.kinds) > 3 * len(short.kinds)
     assert long.ptx.count(".func") == short.ptx.count(".func")
+
+
+@pytest.mark.parametrize(
+    ("width", "flags"), [(64, []), (256, []), (256, ["--shared-memory=16384"])]
+)
+def test_a_recurrence_reads_its_weights_once_if_they_fit(width, flags, tmp_path):
+    steps, layers = 6, 3
+    model, inputs, expected = write(lstm, tmp_path, steps=steps, width=width)
+    apart = check(model, inputs, expected, target="sm_80", flags=flags)
+    chained = run(model, inputs, target="sm_80", flags=[*flags, *PERSISTENT])
+    np.testing.assert_array_equal(chained.outputs, apart.outputs)
+    resident = sum("resident" in kernel for kernel in chained.report["kernels"])
+    if flags:
+        assert resident == 0
+        return
+    # The ends of a layer have code of their own, and one step loads the weights.
+    assert resident >= layers * (steps - 4)
+    assert chained.report["simulated"]["shared_bank_conflicts"] == 0
+    # The table and the barriers take some of the saving back.
+    sectors = [result.report["simulated"]["global_sectors"] for result in (apart, chained)]
+    assert width < 256 or 32 * (sectors[0] - sectors[1]) >= 0.5 * resident * 4 * width * width * 4
+
+
+def test_an_intermediate_stays_in_shared_memory_until_it_changes():
+    x, w = normal(1, 128), normal(128, 128)
+    nodes, rows = [node("Softmax", "w", "m0"), node("Softmax", "m0", "m1")], "x"
+    for step in range(6):
+        nodes += [node("MatMul", f"{rows} m{step // 3}", rows := f"h{step}")]
+    model = make_model(nodes, {"x": x, "w": w}, [rows])
+    report = check(model, [x, w], target="sm_80", flags=PERSISTENT).report
+    products = [kernel for kernel in report["kernels"] if kernel["kind"] == "matmul"]
+    assert ["resident" in kernel for kernel in products] == [False, True, True] * 2
+
+
+def make_branches():
+    """Three independent pairs of small kernels with blocks of different sizes. Two split K."""
+    inputs = {"a": normal(16, 1024), "b": normal(1, 2048), "c": normal(3, 40)}
+    nodes = [node("MatMul", "a v", "p"), node("Softmax", "p", "x")]
+    nodes += [node("MatMul", "b w", "q"), node("Softmax", "q", "y")]
+    nodes += [node("Softmax", "c", "r"), node("Softmax", "r", "z", axis=0)]
+    weights = {"v": normal(1024, 64, scale=0.02), "w": normal(2048, 64, scale=0.02)}
+    return make_model(nodes, inputs, ["x", "y", "z"], weights), inputs
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_90"])
+def test_independent_small_kernels_share_a_launch(target, tmp_path):
+    model, inputs = make_branches()
+    basic = run(model, inputs, target=target, flags=["--fusion=basic"])
+    shared = check(model, inputs, target=target)
+    assert basic.report["launches"] == len(basic.kinds)
+    assert shared.report["launches"] == shared.ptx.count(".entry") <= 3
+    for key in ("global_read_bytes", "global_write_bytes"):
+        assert shared.report["simulated"][key] <= basic.report["simulated"][key]
+    text = vtc("explain", save_model(model, tmp_path), f"--target={target}").stdout
+    assert f"launches: {shared.report['launches']}," in text and "side by side" in text
+
+
+def test_a_shared_launch_runs_again_and_is_profiled(tmp_path):
+    model, inputs = make_branches()
+    flags = ["--runs=3", "--profile", "--inputs", save_tensors(inputs, tmp_path / "inputs")]
+    flags += ["--target=sm_80", "--simulate", "--report", tmp_path / "report.json"]
+    vtc("bench", save_model(model, tmp_path), *flags)
+    kernels = json.loads((tmp_path / "report.json").read_text())["kernels"]
+    index = next(index for index, kernel in enumerate(kernels) if "shares_launch" in kernel)
+    assert kernels[index]["entries"] == kernels[index - 1]["entries"] != []
+
+
+@pytest.mark.parametrize("fusion", ["global", "persistent"])
+def test_the_parts_of_a_concat_are_written_side_by_side(fusion):
+    inputs = {name: normal(3, 5 + 2 * seed, seed=seed) for seed, name in enumerate("abc")}
+    nodes = [node("Softmax", name, f"{name}s") for name in inputs]
+    model = make_model([*nodes, node("Concat", "as bs cs", "y", axis=1)], inputs, ["y"])
+    report = check(model, inputs, target="sm_80", flags=[f"--fusion={fusion}"]).report
+    assert (len(report["kernels"]), report["launches"]) == (3, 1)
+    assert not any(kernel.get("phase") for kernel in report["kernels"])
+
+
+def test_no_memory_is_spent_on_launches_under_a_limit():
+    model, _ = make_branches()
+    report = compile_model(model, target="sm_80", flags=["--memory-limit=1MiB"]).report
+    assert report["launches"] == len(report["kernels"])
 
 
 def make_split_products(depth=4096):

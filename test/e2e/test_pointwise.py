@@ -110,7 +110,9 @@ def test_transposes_use_whole_sectors_and_all_banks(dtype):
     inputs = {f"x{i}": normal(*shape, scale=20).astype(dtype) for i, shape in enumerate(shapes)}
     nodes = [node("Transpose", x, f"{x}t") for x in inputs]
     model = make_model(nodes, inputs, [f"{x}t" for x in inputs])
-    result = check(model, inputs, [x.T for x in inputs.values()], target="sm_80", tolerance=0)
+    # Kernels that shared a launch would share its counters.
+    options = {"target": "sm_80", "tolerance": 0, "flags": ["--fusion=basic"]}
+    result = check(model, inputs, [x.T for x in inputs.values()], **options)
     counters = {kernel["node"]: kernel["simulated"] for kernel in result.report["kernels"]}
     for (name, x), shape in zip(inputs.items(), shapes, strict=True):
         assert counters[f"{name}t"]["shared_bank_conflicts"] == 0, shape

@@ -20,8 +20,9 @@ struct MemoryGoal {
 /// After selection, on a function: changes the plan to meet `goal`.
 void addMemoryPlanningPasses(mlir::OpPassManager &pm, const MemoryGoal &goal);
 /// After commit, on a function: orders the kernels, places the buffers and
-/// checks the result.
-void addBufferPasses(mlir::OpPassManager &pm, const MemoryGoal &goal);
+/// checks the result. `formsPhases` spends some memory to let kernels overlap.
+void addBufferPasses(mlir::OpPassManager &pm, const MemoryGoal &goal,
+                     bool formsPhases = false);
 
 } // namespace vtc
 

@@ -34,6 +34,16 @@ def OrderKernels : MemoryPass<"vtc-order-kernels"> {
   }];
 }
 
+def FormPhases : MemoryPass<"vtc-form-phases"> {
+  let summary = "put independent small kernels beside each other";
+  let description = [{
+    In each stretch of small kernels, runs every one as early as its operands
+    allow. Those that can then run together are a *phase*, and all but the first
+    get `vtensor.beside`, so that `--vtc-pack-buffers` keeps their buffers
+    apart. Example: `form-phases.mlir`.
+  }];
+}
+
 def ReuseBuffers : MemoryPass<"vtc-reuse-buffers"> {
   let summary = "let outputs overwrite inputs that are read for the last time";
   let description = [{

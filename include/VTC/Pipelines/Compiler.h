@@ -41,6 +41,8 @@ struct CompileOptions : ImportOptions {
   int64_t sharedMemoryBytes = 0;
   /// Whether a kernel for sm_90 may start while the one before it ends.
   bool dependentLaunch = true;
+  /// Whether independent small kernels may share a launch, and with it a time.
+  bool sharesLaunches = true;
   /// Pairs of an input and the output that may overwrite it, each given by name
   /// or by position.
   std::vector<std::pair<std::string, std::string>> donations;

@@ -28,7 +28,7 @@ void buildKernelPipeline(mlir::OpPassManager &pm,
 void buildBufferPipeline(mlir::OpPassManager &pm,
                          const CompileOptions &options);
 
-/// For a GPU target, after that: generates entries, and chains if asked to.
+/// For a GPU target, after that: generates entries, and forms the launches.
 void buildGPUCodeGenPipeline(mlir::OpPassManager &pm,
                              const CompileOptions &options);
 

@@ -41,6 +41,11 @@ struct Buffer {
 /// kernels and buffers, or uses a value after a kernel has overwritten it.
 mlir::FailureOr<std::vector<Buffer>> findBuffers(mlir::func::FuncOp function);
 
+/// Lets each of `buffers` live through all kernels that are `vtensor.beside`
+/// its first or its last user.
+void extendOverPhases(mlir::func::FuncOp function,
+                      llvm::MutableArrayRef<Buffer> buffers);
+
 /// Gives each use of a `tensor.empty` one of its own. One may start several
 /// buffers, as it does after CSE.
 void separateEmpties(mlir::func::FuncOp function);

@@ -6,8 +6,12 @@ vtc_add_library(VTCCodeGenGPU
   BankSwizzle.cpp
   Chain/ChainKernels.cpp
   Chain/Entry.cpp
+  Chain/KeptLoads.cpp
   Chain/Phases.cpp
   Chain/Rebase.cpp
+  Chain/Residence.cpp
+  Chain/ShareLaunches.cpp
+  Chain/Teams.cpp
   Chain/TileFunction.cpp
   ChannelsLastDepthwise.cpp
   ConvertToNVVM.cpp

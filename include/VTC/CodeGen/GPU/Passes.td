@@ -58,11 +58,14 @@ def ChainKernels : Pass<"vtc-chain-kernels", "::mlir::ModuleOp"> {
     and each gets the earliest *phase* that its buffers allow. Their entries are
     copied into device functions that compute one tile, and one more entry walks
     a table of steps, with a grid barrier between phases. The idea is that of
-    Souffle (ASPLOS 2024), which generates each stage in line.
+    Souffle (ASPLOS 2024), which generates each stage in line. Steps that repeat
+    the loads of an earlier one find them in shared memory, if they fit.
 
     See `test/CodeGen/GPU/chain-kernels.mlir`.
   }];
   let options = [
+    Option<"onRequest", "on-request", "bool", "false",
+           "form only the chains that `vtensor.requested_chains` lists">,
     Option<"sharedMemoryBytes", "shared-memory-bytes", "int64_t", "0",
            "shared memory that a block may use; 0 means what every card of the "
            "target has">
@@ -86,6 +89,26 @@ def DependentLaunch : Pass<"vtc-dependent-launch", "::mlir::ModuleOp"> {
     Start-up kernels, and code for sm_80, stay as they are.
 
     See `test/CodeGen/GPU/dependent-launch.mlir`.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect",
+    "::mlir::gpu::GPUDialect",
+    "::mlir::LLVM::LLVMDialect",
+    "::mlir::NVVM::NVVMDialect",
+    "::mlir::scf::SCFDialect"
+  ];
+}
+
+def ShareLaunches : Pass<"vtc-share-launches", "::mlir::ModuleOp"> {
+  let summary = "let independent small kernels share a launch";
+  let description = [{
+    Runs after `--vtc-dependent-launch`, on packed buffers. Kernels that
+    `--vtc-form-phases` has put beside each other, that are in no chain, and
+    whose blocks fit in one wave, get one entry, in which each has its own
+    blocks. The first kernel has the stage, and the others
+    `vtensor.shares_launch`.
+
+    See `test/CodeGen/GPU/share-launches.mlir`.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect",

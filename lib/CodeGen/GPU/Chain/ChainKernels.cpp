@@ -33,10 +33,10 @@ static auto getStages(KernelOp kernel) {
 namespace {
 class Chainer {
 public:
-  Chainer(gpu::GPUModuleOp module, int64_t sharedMemoryBytes)
+  Chainer(gpu::GPUModuleOp module, int64_t sharedMemoryBytes, bool onRequest)
       : symbols(module), b(module.getContext()),
-        target(GPUTarget::get(GPUTarget::isHopper(module), sharedMemoryBytes)) {
-  }
+        target(GPUTarget::get(GPUTarget::isHopper(module), sharedMemoryBytes)),
+        onRequest(onRequest) {}
 
   LogicalResult findChains(func::FuncOp function);
   /// Emits the code of all chains, and annotates their kernels.
@@ -48,7 +48,14 @@ private:
     RebasedEntry entry;
     Teams teams;
     SmallVector<KernelOp, 1> kernels;
+    /// By the mask of their inputs.
+    std::map<uint64_t, KeptLoads> keptLoads;
   };
+  struct Size {
+    int64_t blocks, sharedBytes;
+  };
+  /// The number of a code, the mask of the inputs that it keeps, and how.
+  using Variant = std::tuple<int64_t, uint64_t, KeptLoads::Use>;
 
   gpu::GPUFuncOp getEntry(StageAttr stage) {
     return symbols.lookup<gpu::GPUFuncOp>(stage.getEntry());
@@ -57,27 +64,27 @@ private:
   std::string findObstacle(StageAttr stage, const Symbols &sizes);
   const Chain::Call &getCall(KernelOp kernel, StageAttr stage);
   void assignCode(Chain &chain);
-  StageAttr getStage(const Chain &chain, StringAttr entry);
+  const KeptLoads &getKeptLoads(int64_t code, uint64_t inputs);
+  int64_t getStepCode(Variant variant, std::optional<Residence> residence);
+  Size place(Chain &chain);
 
   SymbolTable symbols;
   Builder b;
   GPUTarget target;
+  bool onRequest;
   SmallVector<Chain, 0> chains;
   std::vector<Code> codes;
   std::unordered_map<size_t, SmallVector<int64_t, 1>> codesByHash;
   DenseMap<StringAttr, Chain::Call> callsByEntry;
+  std::map<Variant, TileFunction> functions;
+  std::map<std::pair<Variant, std::optional<Residence>>, int64_t> stepNumbers;
+  SmallVector<StepCode> stepCodes;
 };
 } // namespace
 
 std::string Chainer::findObstacle(StageAttr stage, const Symbols &sizes) {
   gpu::GPUFuncOp entry = getEntry(stage);
-  // Those schedules give their warps roles, and number their own barriers.
-  auto isOwnBarrier = [](Operation *op) {
-    return isa<NVVM::MBarrierInitOp, NVVM::BarrierOp>(op)
-               ? WalkResult::interrupt()
-               : WalkResult::advance();
-  };
-  if (entry.walk(isOwnBarrier).wasInterrupted())
+  if (hasOwnBarriers(entry))
     return "uses the copy engine or warpgroups";
   if (entry.getNumArguments() > kMaxParameters)
     return formatv("has {0} parameters, over the {1} of a chain",
@@ -147,23 +154,50 @@ void Chainer::assignCode(Chain &chain) {
   }
 }
 
+/// Drops the chains that `function` does not ask for, and tells it of all that
+/// have a grid barrier.
+static void followRequest(func::FuncOp function,
+                          SmallVectorImpl<Chain> &chains) {
+  llvm::erase_if(chains,
+                 [](const Chain &chain) { return chain.getNumPhases() < 2; });
+  auto starts = llvm::map_to_vector(
+      chains, [](const Chain &chain) { return chain.firstKernel; });
+  function->setAttr(kPossibleChainsAttr,
+                    Builder(function).getDenseI64ArrayAttr(starts));
+  ArrayRef<int64_t> requested =
+      function->getAttrOfType<DenseI64ArrayAttr>(kRequestedChainsAttr);
+  for (int64_t start : requested)
+    if (!llvm::is_contained(starts, start))
+      emitWarning(UnknownLoc::get(function.getContext()))
+          << "the tuning record asks for a chain from kernel " << start
+          << ", but none can start there";
+  llvm::erase_if(chains, [&](const Chain &chain) {
+    return !llvm::is_contained(requested, chain.firstKernel);
+  });
+}
+
 LogicalResult Chainer::findChains(func::FuncOp function) {
+  if (onRequest &&
+      !function->getAttrOfType<DenseI64ArrayAttr>(kRequestedChainsAttr))
+    return success();
   Symbols sizes = Symbols::of(function);
+  DenseSet<Value> disjointWrites = findDisjointWrites(function.front());
+  SmallVector<Chain, 0> found;
   Chain chain;
+  int64_t position = 0;
   auto endChain = [&](const Twine &reason) {
     if (chain.steps.size() > 1) {
       chain.end = b.getStringAttr(reason);
-      assignPhases(chain);
-      choosePrefetches(chain, sizes);
-      assignCode(chain);
-      chains.push_back(std::move(chain));
+      assignPhases(chain, disjointWrites);
+      found.push_back(std::move(chain));
     }
-    chain = {};
+    chain = {position};
   };
 
   for (KernelOp kernel : function.getOps<KernelOp>()) {
     if (kernel.getStartup())
       continue;
+    ++position;
     if (!function->hasAttr(VTensorDialect::kArenaBytesAttr))
       return function.emitError("the buffers of the function are not packed");
     if (!kernel.getStages() ||
@@ -181,43 +215,111 @@ LogicalResult Chainer::findChains(func::FuncOp function) {
       chain.steps.push_back({kernel});
       continue;
     }
-    kernel->setAttr(kUnchainedAttr, b.getStringAttr("it " + obstacle));
+    if (!onRequest)
+      kernel->setAttr(kUnchainedAttr, b.getStringAttr("it " + obstacle));
     endChain("kernel '" + kernel.getName() + "' " + obstacle);
   }
   endChain("the run ends");
+
+  if (onRequest)
+    followRequest(function, found);
+  for (Chain &each : found) {
+    choosePrefetches(each, sizes);
+    assignCode(each);
+    chains.push_back(std::move(each));
+  }
   return success();
 }
 
-/// A block on each multiprocessor, unless no phase has that many tiles.
-StageAttr Chainer::getStage(const Chain &chain, StringAttr entry) {
-  SmallVector<int64_t> tiles(chain.getNumPhases());
-  int64_t sharedBytes = 0;
+const KeptLoads &Chainer::getKeptLoads(int64_t code, uint64_t inputs) {
+  Code &shared = codes[code];
+  return shared.keptLoads.try_emplace(inputs, *shared.entry.function, inputs)
+      .first->second;
+}
+
+/// Returns the number by which the table selects it.
+int64_t Chainer::getStepCode(Variant variant,
+                             std::optional<Residence> residence) {
+  auto [number, isNew] =
+      stepNumbers.try_emplace({variant, residence}, stepCodes.size());
+  if (!isNew)
+    return number->second;
+  if (!functions.contains(variant)) {
+    auto [index, inputs, use] = variant;
+    const Code &code = codes[index];
+    functions[variant] = TileFunction::create(
+        *code.entry.function, code.teams, code.kernels, symbols,
+        inputs ? &getKeptLoads(index, inputs) : nullptr, use);
+  }
+  stepCodes.push_back({functions[variant], residence});
+  return number->second;
+}
+
+static uint64_t getReadOnlyInputs(gpu::GPUFuncOp entry) {
+  uint64_t inputs = 0;
+  for (unsigned i : llvm::seq(entry.getNumArguments()))
+    if (entry.getArgAttr(i, LLVM::LLVMDialect::getNoAliasAttrName()))
+      inputs |= uint64_t{1} << i;
+  return inputs;
+}
+
+/// Divides shared memory, and has the calls select step codes in place of
+/// codes. A chain has a block on each multiprocessor,
+/// unless no phase has that many tiles.
+Chainer::Size Chainer::place(Chain &chain) {
+  SmallVector<int64_t> tiles(chain.getNumPhases()), workingBytes(tiles.size());
   for (const Chain::Step &step : chain.steps) {
     for (StageAttr stage : getStages(step.kernel)) {
       tiles[step.phase] += stage.getGridSizes().front().asConstant().value_or(
           target.multiprocessors);
       Teams teams = Teams::get(stage, target);
-      sharedBytes = std::max(sharedBytes, teams.count * teams.sharedBytes);
+      workingBytes[step.phase] =
+          std::max(workingBytes[step.phase], teams.count * teams.sharedBytes);
     }
   }
   int64_t blocks =
       std::clamp<int64_t>(*llvm::max_element(tiles), 1, target.multiprocessors);
-  return StageAttr::get(
-      b.getContext(), entry, b.getDenseI64ArrayAttr({blocks, 1, 1}),
-      b.getDenseI64ArrayAttr({kChainThreads, 1, 1}), sharedBytes,
-      /*tensorMaps=*/{}, /*startsEarly=*/false);
+  int64_t sharedBytes = *llvm::max_element(workingBytes);
+
+  SmallVector<Recurrence, 0> recurrences =
+      planResidences({chain, blocks, target.sharedMemoryBytes, workingBytes,
+                      [&](int64_t code) {
+                        return getReadOnlyInputs(*codes[code].entry.function);
+                      },
+                      [&](int64_t code, uint64_t inputs) {
+                        return getKeptLoads(code, inputs).getTileBytes();
+                      }});
+  SmallVector<const Recurrence *> owners(chain.steps.size());
+  for (const Recurrence &recurrence : recurrences) {
+    sharedBytes = std::max(sharedBytes, recurrence.endBytes);
+    for (size_t step : recurrence.steps)
+      owners[step] = &recurrence;
+  }
+
+  using enum KeptLoads::Use;
+  for (auto [position, step, owner] : llvm::enumerate(chain.steps, owners)) {
+    bool reads = owner && position != owner->steps.front();
+    for (Chain::Call &call : step.calls)
+      call.function = getStepCode(
+          {call.function, owner ? owner->inputs : 0, reads ? Read : Fill},
+          owner ? std::optional(owner->residence) : std::nullopt);
+    if (reads)
+      step.kernel->setAttr(kResidentAttr, b.getUnitAttr());
+  }
+  return {blocks, sharedBytes};
 }
 
 void Chainer::finish() {
   if (chains.empty())
     return;
-  SmallVector<TileFunction> functions;
-  for (const Code &code : codes)
-    functions.push_back(TileFunction::create(*code.entry.function, code.teams,
-                                             code.kernels, symbols));
-  StringAttr entry = createChainEntry(functions, symbols).getNameAttr();
-  for (Chain &chain : chains) {
-    chain.stage = getStage(chain, entry);
+  auto sizes =
+      llvm::map_to_vector(chains, [&](Chain &chain) { return place(chain); });
+  StringAttr entry = createChainEntry(stepCodes, symbols).getNameAttr();
+  for (auto [chain, size] : llvm::zip_equal(chains, sizes)) {
+    chain.stage = StageAttr::get(
+        b.getContext(), entry, b.getDenseI64ArrayAttr({size.blocks, 1, 1}),
+        b.getDenseI64ArrayAttr({kChainThreads, 1, 1}), size.sharedBytes,
+        /*tensorMaps=*/{}, /*startsEarly=*/false);
     chain.annotate();
   }
 }
@@ -232,7 +334,7 @@ struct ChainKernels : vtc::impl::ChainKernelsBase<ChainKernels> {
       emitError(getOperation().getLoc(), "expected exactly one gpu.module");
       return signalPassFailure();
     }
-    Chainer chainer(*modules.begin(), sharedMemoryBytes);
+    Chainer chainer(*modules.begin(), sharedMemoryBytes, onRequest);
     for (auto function : getOperation().getOps<func::FuncOp>())
       if (!function.isExternal() && failed(chainer.findChains(function)))
         return signalPassFailure();

@@ -30,13 +30,14 @@ public:
         table(entry.getArgument(0)), thread(b.getX<gpu::ThreadIdOp>()),
         block(b.getX<gpu::BlockIdOp>()), blocks(b.getX<gpu::GridDimOp>()) {}
 
-  void emit(ArrayRef<TileFunction> functions);
+  void emit(ArrayRef<StepCode> codes);
 
 private:
   void prefetch(Value end, Value count);
   void waitForGrid();
-  void runTiles(const TileFunction &code, Value record, Value tiles,
-                Value place);
+  Value locate(const Residence &residence, Value tile);
+  void runTiles(const StepCode &code, Value record, Value tiles,
+                Value firstBlock);
 
   Value add(Value lhs, Value rhs) { return b.make<arith::AddIOp>(lhs, rhs); }
   Value subtract(Value lhs, Value rhs) {
@@ -123,20 +124,38 @@ void EntryEmitter::waitForGrid() {
   b.make<gpu::BarrierOp>();
 }
 
+Value EntryEmitter::locate(const Residence &residence, Value tile) {
+  auto module = table.getParentRegion()->getParentOfType<gpu::GPUModuleOp>();
+  Value shared = b.make<LLVM::AddressOfOp>(
+      llvm::getSingleElement(module.getOps<LLVM::GlobalOp>()));
+  Value round = b.make<arith::DivUIOp>(tile, blocks);
+  return b.advance(shared, add(scale(round, residence.tileBytes),
+                               b.getNumber(residence.offsetBytes)));
+}
+
 /// Tiles go to the first teams of all blocks before they go to the second ones.
-/// `place` is this block's in that order.
-void EntryEmitter::runTiles(const TileFunction &code, Value record, Value tiles,
-                            Value place) {
-  Value team = b.make<arith::DivUIOp>(thread, b.getNumber(code.teams.threads));
-  ifThen(compare(CmpIPredicate::ult, team, code.teams.count), [&] {
+void EntryEmitter::runTiles(const StepCode &code, Value record, Value tiles,
+                            Value firstBlock) {
+  if (code.residence)
+    firstBlock = b.getNumber(code.residence->firstBlock);
+  Value distance = subtract(block, firstBlock);
+  Value place =
+      b.make<arith::SelectOp>(compare(CmpIPredicate::slt, distance, 0),
+                              add(distance, blocks), distance);
+  const Teams &teams = code.tiles.teams;
+  Value team = b.make<arith::DivUIOp>(thread, b.getNumber(teams.threads));
+  ifThen(compare(CmpIPredicate::ult, team, teams.count), [&] {
     forEach(add(b.make<arith::MulIOp>(team, blocks), place), tiles,
-            scale(blocks, code.teams.count), [&](Value tile) {
-              b.make<LLVM::CallOp>(code.function, ValueRange{record, tile});
+            scale(blocks, teams.count), [&](Value tile) {
+              SmallVector<Value> arguments = {record, tile};
+              if (code.residence)
+                arguments.push_back(locate(*code.residence, tile));
+              b.make<LLVM::CallOp>(code.tiles.function, arguments);
             });
   });
 }
 
-void EntryEmitter::emit(ArrayRef<TileFunction> functions) {
+void EntryEmitter::emit(ArrayRef<StepCode> codes) {
   Value steps = b.loadField(table, offsetof(TableHeader, numSteps));
   Value first = b.advance(table, b.getNumber(sizeof(TableHeader)));
   auto loop = b.make<scf::ForOp>(b.getNumber(0), steps, b.getNumber(1), first);
@@ -157,26 +176,21 @@ void EntryEmitter::emit(ArrayRef<TileFunction> functions) {
   b.make<gpu::BarrierOp>();
   ifThen(compare(CmpIPredicate::ne, waits, 0), [&] { waitForGrid(); });
 
-  Value distance = subtract(block, firstBlock);
-  Value place =
-      b.make<arith::SelectOp>(compare(CmpIPredicate::slt, distance, 0),
-                              add(distance, blocks), distance);
   auto choice = b.make<scf::IndexSwitchOp>(
       TypeRange(),
       b.make<arith::IndexCastUIOp>(b.getIndexType(), function).getResult(),
-      llvm::to_vector(llvm::seq<int64_t>(functions.size())), functions.size());
+      llvm::to_vector(llvm::seq<int64_t>(codes.size())), codes.size());
   b.make<scf::YieldOp>(next);
-  for (auto [region, code] :
-       llvm::zip_equal(choice.getCaseRegions(), functions)) {
+  for (auto [region, code] : llvm::zip_equal(choice.getCaseRegions(), codes)) {
     b.createBlock(&region);
-    runTiles(code, record, tiles, place);
+    runTiles(code, record, tiles, firstBlock);
     b.make<scf::YieldOp>();
   }
   b.createBlock(&choice.getDefaultRegion());
   b.make<scf::YieldOp>();
 }
 
-gpu::GPUFuncOp codegen::createChainEntry(ArrayRef<TileFunction> functions,
+gpu::GPUFuncOp codegen::createChainEntry(ArrayRef<StepCode> codes,
                                          SymbolTable &symbols) {
   ChainBuilder b(symbols.getOp()->getLoc(), symbols.getOp()->getContext());
   auto entry = b.make<gpu::GPUFuncOp>(
@@ -186,6 +200,6 @@ gpu::GPUFuncOp codegen::createChainEntry(ArrayRef<TileFunction> functions,
                  b.getI32IntegerAttr(1));
   entry.setKnownBlockSizeAttr(b.getDenseI32ArrayAttr({kChainThreads, 1, 1}));
   symbols.insert(entry);
-  EntryEmitter(entry).emit(functions);
+  EntryEmitter(entry).emit(codes);
   return entry;
 }

@@ -63,7 +63,8 @@ static Extent getExtent(Value buffer) {
                                  : begin + 1};
 }
 
-void codegen::assignPhases(Chain &chain) {
+void codegen::assignPhases(Chain &chain,
+                           const DenseSet<Value> &disjointWrites) {
   Availability memory;
   auto forEachPart = [&](ValueRange buffers, auto visit) {
     for (Value buffer : buffers)
@@ -74,8 +75,10 @@ void codegen::assignPhases(Chain &chain) {
     int64_t phase = 0;
     forEachPart(step.kernel.getInputs(),
                 [&](Phases &part) { phase = std::max(phase, part.read); });
-    forEachPart(step.kernel.getOutputs(),
-                [&](Phases &part) { phase = std::max(phase, part.write); });
+    for (Value output : step.kernel.getOutputs())
+      forEachPart(output, [&](Phases &part) {
+        phase = std::max(phase, part.write - disjointWrites.contains(output));
+      });
     forEachPart(step.kernel.getInputs(), [&](Phases &part) {
       part.write = std::max(part.write, phase + 1);
     });

@@ -2,6 +2,7 @@ vtc_add_library(VTCDialect
   BoundMap.cpp
   Chain.cpp
   Compute.cpp
+  DisjointWrites.cpp
   Expansion.cpp
   InlinedProduct.cpp
   KernelOps.cpp

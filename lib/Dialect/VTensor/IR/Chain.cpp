@@ -59,6 +59,8 @@ void Chain::annotate() const {
     step.kernel->setAttr(kStepAttr, describeStep(b, step));
 }
 
+bool Chain::holds(KernelOp kernel) { return kernel->hasAttr(kStepAttr); }
+
 int64_t Chain::getNumPhases() const {
   int64_t count = 0;
   for (const Step &step : steps)

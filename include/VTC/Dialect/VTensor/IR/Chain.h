@@ -17,6 +17,22 @@ namespace vtc::vtensor {
 
 /// On a kernel that can be in no chain: the reason.
 inline constexpr llvm::StringLiteral kUnchainedAttr = "vtensor.unchained";
+/// On a step that finds some of its inputs in shared memory.
+inline constexpr llvm::StringLiteral kResidentAttr = "vtensor.resident";
+/// On a function: the first kernels of the chains that a tuning record asks
+/// for, and of those that it could.
+inline constexpr llvm::StringLiteral kRequestedChainsAttr =
+    "vtensor.requested_chains";
+inline constexpr llvm::StringLiteral kPossibleChainsAttr =
+    "vtensor.possible_chains";
+
+/// On a kernel that may run at the same time as the one before it, so that
+/// their buffers should not take turns in memory.
+inline constexpr llvm::StringLiteral kBesideAttr = "vtensor.beside";
+/// On such a kernel that has no stage: the last one before it that has takes
+/// its operands too.
+inline constexpr llvm::StringLiteral kSharesLaunchAttr =
+    "vtensor.shares_launch";
 
 struct Chain {
   struct Call {
@@ -39,6 +55,7 @@ struct Chain {
   /// The chains that `annotate` has left in `function`.
   static SmallVector<Chain, 0> getAll(mlir::func::FuncOp function);
   void annotate() const;
+  static bool holds(KernelOp kernel);
 
   int64_t getNumPhases() const;
 
