@@ -89,6 +89,8 @@ void buildKernelPipeline(OpPassManager &pm, const CompileOptions &options) {
 void buildBufferPipeline(OpPassManager &pm, const CompileOptions &options) {
   OpPassManager &function = pm.nest<func::FuncOp>();
   bool isGPU = options.target != "cpu";
+  if (isGPU && options.fusion == "global")
+    function.addPass(createRequestChains());
   function.addPass(createRequestTilings());
   function.addPass(
       options.target == "cpu"

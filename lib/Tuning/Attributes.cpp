@@ -74,4 +74,22 @@ DictionaryAttr parseTiling(StringRef choice, MLIRContext *context) {
   return tiling.size() == sizes.size() ? tiling : nullptr;
 }
 
+std::string printChains(ArrayRef<int64_t> starts) {
+  if (starts.empty())
+    return "none";
+  return llvm::formatv("from {0:$[ ]}", llvm::iterator_range(starts));
+}
+
+std::optional<SmallVector<int64_t>> parseChains(StringRef choice) {
+  SmallVector<int64_t> starts;
+  if (choice == printChains(starts))
+    return starts;
+  if (!choice.consume_front("from "))
+    return std::nullopt;
+  for (StringRef number : llvm::split(choice, ' '))
+    if (number.getAsInteger(10, starts.emplace_back()))
+      return std::nullopt;
+  return starts;
+}
+
 } // namespace vtc::tuning

@@ -11,7 +11,7 @@ namespace vtc::tuning {
 
 /// On a function: a `Measurement` for each key that has not been used yet.
 inline constexpr llvm::StringLiteral kTuningAttr = "vtensor.tuning";
-/// On a movement op or a kernel; see Keys.h.
+/// On a movement op, a kernel or a function; see Keys.h.
 inline constexpr llvm::StringLiteral kKeyAttr = "vtensor.key";
 /// On a movement op: the `Measurement` that pinned it.
 inline constexpr llvm::StringLiteral kMeasuredAttr = "vtensor.measured";
@@ -47,6 +47,11 @@ std::string printTiling(mlir::DictionaryAttr tiling);
 /// Null if `choice` is not of that form.
 mlir::DictionaryAttr parseTiling(llvm::StringRef choice,
                                  mlir::MLIRContext *context);
+
+/// The first kernels of some chains as a choice: "from 0 17", or "none".
+std::string printChains(ArrayRef<int64_t> starts);
+/// Nothing if `choice` is not of that form.
+std::optional<SmallVector<int64_t>> parseChains(llvm::StringRef choice);
 
 } // namespace vtc::tuning
 

@@ -7,6 +7,7 @@ vtc_add_library(VTCTuning
   NoteMeasurements.cpp
   PinDecisions.cpp
   Record.cpp
+  RequestChains.cpp
   RequestTilings.cpp
   Sites.cpp
   LINK VTCCodeGenCommon VTCPlanning)

@@ -21,15 +21,21 @@ Result<std::vector<Tensor>> Contender::computeOutputs() {
   return outputs;
 }
 
-static Times countInstructions(std::span<const Launch> launches,
-                               std::span<const vtc_sim_counters> counters) {
-  Times times;
-  for (auto stages : splitByLaunch(launches, counters)) {
-    double &seconds = times.kernelSeconds.emplace_back();
-    for (const vtc_sim_counters &stage : stages)
-      seconds += 1e-9 * static_cast<double>(stage.warp_instructions);
-    times.runSeconds += seconds;
-  }
+static double countSeconds(std::span<const vtc_sim_counters> stages) {
+  double seconds = 0;
+  for (const vtc_sim_counters &stage : stages)
+    seconds += 1e-9 * static_cast<double>(stage.warp_instructions);
+  return seconds;
+}
+
+/// From the counters of a whole `run`, and of a `profile` of `launches`.
+static Times countInstructions(std::span<const vtc_sim_counters> run,
+                               std::span<const Launch> launches,
+                               std::span<const vtc_sim_counters> profile) {
+  constexpr double kLaunchSeconds = 2e-6;
+  Times times{{}, countSeconds(run) + kLaunchSeconds * double(run.size())};
+  for (auto stages : splitByLaunch(launches, profile))
+    times.kernelSeconds.push_back(countSeconds(stages));
   return times;
 }
 
@@ -48,15 +54,18 @@ Result<Times> Contender::time() {
   Times least{std::vector<double>(context->getLaunches().size(), INFINITY),
               INFINITY};
   do {
+    // The simulator counts for all contenders together.
+    model->getDevice().takeCounters();
     VTC_TRY_ASSIGN(double runSeconds, context->time(in, out));
     least.runSeconds = std::min(least.runSeconds, runSeconds);
-    model->getDevice().takeCounters();
+    auto runCounters = model->getDevice().takeCounters();
     VTC_TRY_ASSIGN(std::vector<double> profile, context->profile(in, out));
     for (auto [best, seconds] : llvm::zip_equal(least.kernelSeconds, profile))
       best = std::min(best, seconds);
-    if (auto counters = model->getDevice().takeCounters())
+    if (auto counters = model->getDevice().takeCounters();
+        counters && runCounters)
       return simulatedTimes.emplace(
-          countInstructions(context->getLaunches(), *counters));
+          countInstructions(*runCounters, context->getLaunches(), *counters));
   } while (std::chrono::steady_clock::now() < end);
 
   // The first run also faults pages in. On the CPU, a run is no more than its

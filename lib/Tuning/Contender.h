@@ -25,7 +25,8 @@ public:
   runtime::Result<std::vector<runtime::Tensor>> computeOutputs();
 
   /// The least times of a few runs. The simulator has no clock worth reading,
-  /// so there each warp instruction counts as a nanosecond.
+  /// so there each warp instruction counts as a nanosecond, and in a whole run
+  /// each launch as 2 us.
   runtime::Result<Times> time();
 
 private:

@@ -122,4 +122,12 @@ std::string getKey(KernelOp kernel) {
   return digest("kernel", text);
 }
 
+std::string getChainsKey(func::FuncOp function) {
+  std::string text;
+  for (KernelOp kernel : function.getOps<KernelOp>())
+    if (!kernel.getStartup())
+      text += getKey(kernel);
+  return digest("chains", text);
+}
+
 } // namespace vtc::tuning

@@ -14,6 +14,8 @@
 
 #include "VTC/Dialect/VTensor/Transforms/Steps.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
 namespace vtc::tuning {
 
 /// For a view or an update, between the kernels that produce and consume it. A
@@ -23,6 +25,9 @@ std::string getKey(mlir::Operation *movement, const vtensor::Steps &steps,
 
 /// For a kernel as commit leaves it.
 std::string getKey(vtensor::KernelOp kernel);
+
+/// For the chains of a function, which depend on all its kernels.
+std::string getChainsKey(mlir::func::FuncOp function);
 
 /// Such as "f32[8, 16]".
 std::string describeType(mlir::Type tensorType);

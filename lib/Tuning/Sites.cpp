@@ -6,6 +6,7 @@
 #include "Keys.h"
 
 #include "VTC/CodeGen/Common/Tiling.h"
+#include "VTC/Dialect/VTensor/IR/Chain.h"
 
 using namespace mlir;
 using namespace vtc::vtensor;
@@ -57,8 +58,34 @@ static Site getSite(KernelOp kernel) {
   return site;
 }
 
+/// The alternatives are all of the `possible` chains, and then one more or one
+/// fewer than are taken.
+static Site getSite(func::FuncOp function, ArrayRef<int64_t> possible) {
+  auto taken =
+      llvm::map_to_vector(Chain::getAll(function),
+                          [](const Chain &chain) { return chain.firstKernel; });
+  Site site{function->getAttrOfType<StringAttr>(kKeyAttr).str(),
+            "the chains of a run", printChains(taken)};
+  auto offer = [&](ArrayRef<int64_t> starts) {
+    std::string choice = printChains(starts);
+    if (choice != site.taken && !llvm::is_contained(site.alternatives, choice))
+      site.alternatives.push_back(choice);
+  };
+  offer(possible);
+  for (int64_t changed : possible)
+    offer(llvm::filter_to_vector(possible, [&](int64_t start) {
+      return llvm::is_contained(taken, start) != (start == changed);
+    }));
+  return site;
+}
+
 Survey Survey::of(func::FuncOp function) {
   Survey survey;
+  auto possible =
+      function->getAttrOfType<DenseI64ArrayAttr>(kPossibleChainsAttr);
+  if (possible && !possible.empty() &&
+      function->getAttrOfType<StringAttr>(kKeyAttr))
+    survey.chains.push_back(getSite(function, possible));
   if (auto choices = function->getAttrOfType<ArrayAttr>(kChoicesAttr))
     for (auto choice : choices.getAsRange<DictionaryAttr>())
       survey.decisions.push_back(getSite(choice));

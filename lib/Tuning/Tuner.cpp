@@ -7,6 +7,8 @@
 // are no better, some always look so once.
 //
 // Decisions go first, because they change the kernels that tilings are for.
+// Chains depend on both and go last, one change at a time: only whole runs show
+// what a launch costs.
 //
 //===----------------------------------------------------------------------===//
 
@@ -25,7 +27,7 @@ static constexpr double kCloseFactor = 2;
 
 namespace {
 
-enum class Kind : uint8_t { Decision, Tiling };
+enum class Kind : uint8_t { Decision, Tiling, Chains };
 
 struct Change {
   Kind kind;
@@ -57,11 +59,15 @@ private:
   Status screen(ArrayRef<Change> trial, Changes &promising);
   Status confirm(Changes changes);
   void pinUpheld(ArrayRef<Change> changes);
+  void forgetChains();
+  Status chooseChains();
 
   Entries getEntriesWith(ArrayRef<Change> changes) const;
   Result<Variant> build(ArrayRef<Change> changes);
   bool isExplainedBy(const Outline &outline, ArrayRef<Change> changes) const;
   void setChoice(const Change &change);
+  void adopt(const Change &change);
+  void refuse(const Change &change, const Status &cause);
   void markAsTried(const Change &change);
   Entry &edit(const Site &site);
   Status save();
@@ -130,6 +136,20 @@ void Tuner::setChoice(const Change &change) {
     entry.tried.insert(change.site.taken);
 }
 
+void Tuner::adopt(const Change &change) {
+  setChoice(change);
+  ++outcome.adopted;
+  outcome.savingSeconds += change.savingSeconds;
+  listener.inform(llvm::formatv("{0}: '{1}' saves {2:F2} us", change.site.about,
+                                change.choice, change.savingSeconds * 1e6));
+}
+
+void Tuner::refuse(const Change &change, const Status &cause) {
+  ++outcome.refused;
+  listener.warn(concat("refused '", change.choice, "' for '", change.site.about,
+                       "': ", cause.getMessage()));
+}
+
 Entries Tuner::getEntriesWith(ArrayRef<Change> changes) const {
   Entries changed = entries;
   for (const Change &change : changes)
@@ -152,8 +172,9 @@ Changes Tuner::listChanges(Kind kind) const {
   const Survey &survey = incumbent->survey;
   Changes changes;
   Keys seen;
-  for (const Site &site :
-       kind == Kind::Decision ? survey.decisions : survey.kernels) {
+  for (const Site &site : kind == Kind::Decision ? survey.decisions
+                          : kind == Kind::Tiling ? survey.kernels
+                                                 : survey.chains) {
     if (!seen.insert(site.key).second)
       continue;
     auto entry = entries.find(site.key);
@@ -233,12 +254,8 @@ Status Tuner::screen(ArrayRef<Change> trial, Changes &promising) {
       return screen(trial.drop_front(trial.size() / 2), promising);
     }
     markAsTried(trial[0]);
-    if (!variant.isOk()) {
-      ++outcome.refused;
-      listener.warn(concat("refused '", trial[0].choice, "' for '",
-                           trial[0].site.about,
-                           "': ", variant.getStatus().getMessage()));
-    }
+    if (!variant.isOk())
+      refuse(trial[0], variant.getStatus());
     return {};
   }
 
@@ -320,16 +337,12 @@ Status Tuner::confirm(Changes changes) {
   }
 
   for (const Change &change : faster) {
-    setChoice(change);
+    adopt(change);
     llvm::erase_if(upheld, [&](const Change &outdated) {
       return overlap(outdated.kernels, change.kernels);
     });
-    ++outcome.adopted;
-    outcome.savingSeconds += change.savingSeconds;
-    listener.inform(llvm::formatv("{0}: '{1}' saves {2:F2} us",
-                                  change.site.about, change.choice,
-                                  change.savingSeconds * 1e6));
   }
+  forgetChains();
   incumbent = std::move(*variant);
   return {};
 }
@@ -347,6 +360,50 @@ void Tuner::pinUpheld(ArrayRef<Change> changes) {
     pinUpheld(changes.take_front(changes.size() / 2));
     pinUpheld(changes.drop_front(changes.size() / 2));
   }
+}
+
+//===----------------------------------------------------------------------===//
+// Chains
+//===----------------------------------------------------------------------===//
+
+/// What was measured of chains says nothing once their kernels change.
+void Tuner::forgetChains() {
+  for (const Site &site : incumbent->survey.chains)
+    if (entries.contains(site.key))
+      edit(site) = {.about = site.about};
+}
+
+Status Tuner::chooseChains() {
+  if (listChanges(Kind::Chains).empty() || !hasTimeFor(2))
+    return {};
+  // A chain must beat the launches that a compile would have in its place.
+  workbench.shareLaunches(true);
+  incumbent.reset();
+  VTC_TRY_ASSIGN(incumbent, build({}));
+
+  constexpr int kRounds = 2 * Verdict::kMinRounds;
+  for (Changes queue;
+       !(queue = listChanges(Kind::Chains)).empty() && hasTimeFor(1);) {
+    Change &change = queue.front();
+    Result<Variant> variant = build(change);
+    if (variant.isOk()) {
+      VTC_TRY_ASSIGN(Match match,
+                     workbench.race(*incumbent, *variant, kRounds, buildTime));
+      if (std::ssize(match.rounds) < kRounds)
+        break;
+      ++outcome.timed;
+      if (Verdict verdict = match.judgeRuns(); verdict.isFaster) {
+        change.savingSeconds = verdict.savingSeconds;
+        adopt(change);
+        incumbent = std::move(*variant);
+      }
+    } else {
+      refuse(change, variant.getStatus());
+    }
+    markAsTried(change);
+    VTC_TRY(save());
+  }
+  return {};
 }
 
 //===----------------------------------------------------------------------===//
@@ -425,12 +482,19 @@ Status Tuner::start() {
 Result<Outcome> Tuner::run() {
   VTC_TRY(start());
   auto isDone = [&](Kind kind) { return listChanges(kind).empty(); };
+  // Time is kept back for the chains.
+  Clock::time_point end = deadline;
+  if (!incumbent->survey.chains.empty())
+    deadline -= std::min(6 * trialTime, (end - Clock::now()) / 3);
   while (hasTimeFor(2) && !(isDone(Kind::Decision) && isDone(Kind::Tiling))) {
     VTC_TRY(
         climb(Kind::Decision, Clock::now() + (deadline - Clock::now()) / 2));
     VTC_TRY(climb(Kind::Tiling, deadline));
   }
-  outcome.isComplete = isDone(Kind::Decision) && isDone(Kind::Tiling);
+  deadline = end;
+  VTC_TRY(chooseChains());
+  outcome.isComplete =
+      isDone(Kind::Decision) && isDone(Kind::Tiling) && isDone(Kind::Chains);
   outcome.trialSeconds = std::chrono::duration<double>(trialTime).count();
   return outcome;
 }

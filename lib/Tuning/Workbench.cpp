@@ -37,8 +37,8 @@ double Outline::sum(ArrayRef<double> values, const Keys &keys) const {
 
 std::vector<const Site *> Outline::findSites(StringRef key) const {
   std::vector<const Site *> sites;
-  for (const Site &site :
-       llvm::concat<const Site>(survey.decisions, survey.kernels))
+  for (const Site &site : llvm::concat<const Site>(
+           survey.decisions, survey.kernels, survey.chains))
     if (site.key == key)
       sites.push_back(&site);
   return sites;

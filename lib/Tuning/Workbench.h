@@ -20,7 +20,7 @@ struct Outline {
   Keys findChangedKernels(const Outline &other) const;
   /// The sum of those `values`, one for each kernel, whose key is among `keys`.
   double sum(llvm::ArrayRef<double> values, const Keys &keys) const;
-  /// The decisions or the kernels that have `key`.
+  /// The decisions, kernels or chains that have `key`.
   std::vector<const Site *> findSites(llvm::StringRef key) const;
 
   Survey survey;
@@ -45,7 +45,13 @@ struct Match {
 
 class Workbench {
 public:
-  explicit Workbench(Task task) : task(std::move(task)) {}
+  explicit Workbench(Task task) : task(std::move(task)) {
+    shareLaunches(false);
+  }
+
+  /// For the variants to come. Kernels that share a launch have no times of
+  /// their own, so at first none does.
+  void shareLaunches(bool share) { task.options.sharesLaunches = share; }
 
   /// Must come first, as its outputs are those that the others must give. Its
   /// diagnostics are the only ones to be shown.

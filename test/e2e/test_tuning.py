@@ -293,6 +293,42 @@ def test_what_a_rehearsal_saves_is_what_a_run_saves(tmp_path):
     assert "measured" not in {decision["evidence"] for decision in tuned.report["decisions"]}
 
 
+def softmaxes(columns):
+    """Four kernels, each of which needs the one before."""
+    names, x = "xabcy", normal(4, columns)
+    nodes = [node("Softmax", *names[i : i + 2], axis=i % 2) for i in range(4)]
+    return make_model(nodes, {"x": x}, ["y"]), [x]
+
+
+@pytest.mark.parametrize(("columns", "launches"), [(4, 1), (2048, 4)])
+def test_a_chain_is_taken_only_where_it_gains(columns, launches, tmp_path):
+    # The simulator charges a chain for the instructions of all its blocks.
+    model, inputs = softmaxes(columns)
+    report, _ = tune(model, tmp_path, target="sm_80")
+    assert report["complete"] and report["timed"] and report["adopted"] == (launches == 1)
+    flags = ["--tuning", tmp_path / "record.json"]
+    assert check(model, inputs, target="sm_80", flags=flags).report["launches"] == launches
+    assert compile_model(model, target="sm_80").report["launches"] == 4
+    assert tune(model, tmp_path, target="sm_80")[0]["timed"] == 0
+
+
+def test_a_recorded_chain_is_followed_or_passed_over(tmp_path):
+    model, _ = softmaxes(4)
+    tune(model, tmp_path, target="sm_80")
+    (key,) = (key for key in read_machines(tmp_path)[0]["entries"] if key.startswith("chains:"))
+
+    def explain(choice, *flags):
+        flags = [*flags, "--target=sm_80", *write_record(tmp_path, CARD, {key: {"choice": choice}})]
+        return vtc("explain", save_model(model, tmp_path), *flags)
+
+    followed = explain("from 0")
+    assert "launches: 1, of which chains: 1" in followed.stdout and followed.stderr == ""
+    assert explain("none").stderr == ""
+    assert "from kernel 2, but none can start there" in explain("from 2").stderr
+    for process in explain("from here"), explain("from 0", "--fusion=basic"):
+        assert "passed over" in process.stderr and "chains:" not in process.stdout
+
+
 def test_a_rehearsal_does_not_pass_for_a_card(transpose_key, tmp_path):
     model, _ = turned_product()
     entry = {"choice": "copy", "against": "read", "saving_ns": 1}

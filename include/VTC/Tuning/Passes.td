@@ -50,6 +50,16 @@ def NoteMeasurements : TuningPass<"vtc-note-measurements"> {
   }];
 }
 
+def RequestChains : TuningPass<"vtc-request-chains"> {
+  let summary = "ask for the chains that were measured";
+  let description = [{
+    Runs after commit, and before `--vtc-request-tilings`. Gives the function a
+    `vtensor.key` of all its kernels, and in `vtensor.requested_chains` the first
+    kernels of the chains that `vtensor.tuning` has for that key. Example:
+    `request-chains.mlir`.
+  }];
+}
+
 def RequestTilings : TuningPass<"vtc-request-tilings"> {
   let summary = "ask for the tile sizes that were measured";
   let description = [{

@@ -19,7 +19,7 @@ namespace vtc::tuning {
 void attachEntries(mlir::func::FuncOp function, const Entries &entries,
                    bool areSimulated);
 
-/// A movement op, or a kernel.
+/// A movement op, a kernel, or the chains of a run.
 struct Site {
   std::string key, about;
   /// Empty for a kernel whose schedule has no tiling to offer.
@@ -36,6 +36,8 @@ struct Survey {
   std::vector<Site> decisions;
   /// Those of one run, in order.
   std::vector<Site> kernels;
+  /// One, if the function has code and could have a chain.
+  std::vector<Site> chains;
 };
 
 /// If `function` had entries attached, adds `key`, `tiling` and `other_tilings`
