@@ -244,7 +244,8 @@ void Report::addShares(const Limits &limits) {
       arithmetic += getNumber(kernels[index], "flops") / limits.flopsPerSecond;
       traffic +=
           getNumber(kernels[index], "estimated_bytes") / limits.bytesPerSecond;
-    } while (++index < kernels.size() && sharesLaunch(kernels[index]));
+      ++index;
+    } while (index < kernels.size() && sharesLaunch(kernels[index]));
     // Artifacts of older compilers do not count them.
     if (!kernel.contains("flops"))
       continue;
