@@ -1,5 +1,6 @@
 vtc_add_library(VTCTransforms
   AttentionMatch.cpp
+  AnnotateGroups.cpp
   Annotations.cpp
   AppendInPlace.cpp
   Commit.cpp
@@ -17,6 +18,7 @@ vtc_add_library(VTCTransforms
   NestProducts.cpp
   Projection.cpp
   RecognizeAttention.cpp
+  PlaceOps.cpp
   Plan.cpp
   SplitWideConcats.cpp
   Steps.cpp

@@ -13,16 +13,27 @@
 
 namespace vtc::vtensor {
 
-/// On the producer of a fusion: take it, if it is legal.
+/// On the producer of a fusion: take it, if it is legal. On an elementwise op:
+/// its readers compute it, and it is not stored. Merging leaves such an op
+/// alone.
 inline constexpr llvm::StringLiteral kFuseAttr = "vtensor.fuse";
 /// On the first anchor of a fusion that is not taken: the reason to report. The
 /// rewrites below leave such a product alone, and no small product inlines such
 /// a reduction.
 inline constexpr llvm::StringLiteral kApartAttr = "vtensor.apart";
 
+/// A kernel takes a prologue only if it uses each element this few times, since
+/// a prologue costs a product its asynchronous copies and runs for each tile.
+inline constexpr int64_t kMaxPrologueReuse = 32;
+
 struct Fusion {
   /// Each has a header of its name in the dialect.
-  enum class Kind : uint8_t { Expansion, Separable, RowProduct };
+  enum class Kind : uint8_t {
+    Expansion,
+    Separable,
+    RowProduct,
+    NestedProducts
+  };
 
   bool isLegal() const { return obstacle.empty(); }
 
@@ -38,6 +49,10 @@ struct Fusion {
 /// both are asked for, it takes part in the earlier.
 llvm::SmallVector<Fusion> formGroups(mlir::func::FuncOp function,
                                      bool fusesProducts);
+
+/// The pairs that `--vtc-nest-products` could take. They may overlap.
+llvm::SmallVector<Fusion> findNestable(mlir::func::FuncOp function,
+                                       bool allowsTF32);
 
 /// Is told of each rewrite: the products, which may have been erased, and the
 /// op that stands for them.
