@@ -48,6 +48,7 @@ struct SelectOpportunitiesPass
                             summary.getDictionary(&getContext()));
     graph->annotate();
     recordDecisions(*graph);
+    markAllAnalysesPreserved();
   }
 
   LogicalResult selectByCost(OpportunityGraph &graph, NamedAttrList &summary) {

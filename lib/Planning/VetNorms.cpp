@@ -60,7 +60,7 @@ void VetNormsPass::runOnOperation() {
       llvm::none_of(generics, [](Operation *op) {
         return matchSmallProduct(op).has_value();
       }))
-    return;
+    return markAllAnalysesPreserved();
 
   formGroups(function, /*fusesProducts=*/true);
   FailureOr<SmallVector<Norm>> norms = findNorms(function, *machine);

@@ -280,6 +280,8 @@ static void noteBand(AttentionOp op) {
 }
 
 void InlineMasksPass::runOnOperation() {
+  if (getOperation().getOps<AttentionOp>().empty())
+    return markAllAnalysesPreserved();
   for (AttentionOp op : getOperation().getOps<AttentionOp>()) {
     if (op.getExtras().empty())
       continue;
