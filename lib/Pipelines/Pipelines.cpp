@@ -59,11 +59,11 @@ void buildPlanPipeline(OpPassManager &pm, const CompileOptions &options) {
     bool allowsTF32 = !isExact(options);
     function.addPass(createVetRewrites(
         {options.target, allowsTF32, /*pinsViews=*/goesByTime}));
-    function.addPass(vtensor::createNestProducts({allowsTF32}));
     function.addPass(vtensor::createInterleaveGates());
     function.addPass(vtensor::createMergeProducts());
     function.addPass(createVetNorms({options.target}));
-    function.addPass(createChooseFusions({options.target}));
+    function.addPass(createChooseFusions({options.target, allowsTF32}));
+    function.addPass(vtensor::createNestProducts({allowsTF32}));
   }
   function.addPass(vtensor::createGroup({/*smallProducts=*/fusesProducts}));
   function.addPass(createFindOpportunities());

@@ -3,6 +3,7 @@
 #include "VTC/Planning/Boundaries.h"
 
 #include "VTC/Dialect/VTensor/IR/Compute.h"
+#include "VTC/Dialect/VTensor/Transforms/Fusions.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -78,8 +79,8 @@ static std::string explainEnd(const Boundary &boundary,
                      explain(boundary.kernel, all[position].kernel, dependence);
   if (boundary.readers.size() > 1)
     text += formatv("; {0} kernels read them", boundary.readers.size());
-  if (auto apart = boundary.kernel->getAttrOfType<StringAttr>("vtensor.apart"))
-    text += formatv("; fusing was declined: {0}", apart.getValue());
+  if (auto apart = boundary.kernel->getAttrOfType<StringAttr>(kApartAttr))
+    text += formatv("; they are not fused, since {0}", apart.getValue());
   return text;
 }
 

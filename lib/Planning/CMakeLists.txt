@@ -38,6 +38,7 @@ vtc_add_library(VTCPlanning
   PlanSpace.cpp
   ProposeLayouts.cpp
   RankOpportunities.cpp
+  Regrouping.cpp
   Report.cpp
   Search.cpp
   SelectOpportunities.cpp

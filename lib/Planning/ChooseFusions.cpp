@@ -1,17 +1,18 @@
 //===- ChooseFusions.cpp - Pick vertical fusions by their cost ------------===//
 //
-// A kernel inlines at most one product, so the legal fusions form paths, on
-// which neighbours exclude each other. Two groupings price them all: one takes
-// those at even places, and one those at odd places.
+// Each legal fusion is one more variable of the search that selects views and
+// layouts, so a fusion is weighed against the best plan without it. Only the
+// verdicts are kept; the views are selected again for the final groups.
 //
 //===----------------------------------------------------------------------===//
 
 #include "GroupPrices.h"
+#include "PlanSpace.h"
 
 #include "VTC/Dialect/VTensor/Transforms/Fusions.h"
 #include "VTC/Planning/Passes.h"
 
-#include <deque>
+#include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
 using namespace vtc::vtensor;
@@ -21,89 +22,124 @@ namespace vtc {
 #define GEN_PASS_DEF_CHOOSEFUSIONS
 #include "VTC/Planning/Passes.h.inc"
 
-namespace {
+using RegroupingList = SmallVector<Regrouping *>;
 
-struct Candidate : Fusion {
-  Estimate apart, fused;
-  /// The one whose consumer is this one's producer.
-  Candidate *previous = nullptr;
-  bool isOdd = false;
-  /// The most time that the path up to here saves, and whether that is with
-  /// this fusion.
-  double bestUs = 0;
-  bool isInBest = false;
-};
+namespace {
 
 struct ChooseFusionsPass : impl::ChooseFusionsBase<ChooseFusionsPass> {
   using Base::Base;
 
   void runOnOperation() override;
+  FailureOr<double> getFinalCost(ArrayRef<Regrouping *> open,
+                                 ArrayRef<Regrouping *> taken);
+  FailureOr<RegroupingList> chooseExhaustively(ArrayRef<Regrouping *> open);
 };
 
 } // namespace
 
-static void setAsked(const Fusion &fusion, bool isAsked) {
-  if (isAsked)
-    fusion.producer->setAttr(kFuseAttr,
-                             UnitAttr::get(fusion.producer->getContext()));
-  else
-    fusion.producer->removeAttr(kFuseAttr);
+static bool hasRival(const Regrouping *fusion, ArrayRef<Regrouping *> taken) {
+  return llvm::any_of(
+      taken, [&](Regrouping *other) { return fusion->excludes(*other); });
 }
 
-/// Sets `price` of each candidate, with the groups as they are.
-static LogicalResult setPrices(func::FuncOp function, const Target &target,
-                               ArrayRef<Candidate *> candidates,
-                               Estimate Candidate::*price) {
-  auto prices = GroupPrices::build(function, target);
-  if (!prices)
-    return failure();
-  for (Candidate *candidate : candidates)
-    candidate->*price =
-        prices->getPrice({candidate->producer, candidate->consumer});
-  return success();
+/// Marks the producers of the `open` fusions, or their copies in `clones`.
+static void setVerdicts(ArrayRef<Regrouping *> open,
+                        ArrayRef<Regrouping *> taken,
+                        const IRMapping &clones = {}) {
+  for (Regrouping *fusion : open) {
+    Operation *op = clones.lookupOrDefault(fusion->producer);
+    if (llvm::is_contained(taken, fusion)) {
+      op->removeAttr(kApartAttr);
+      op->setAttr(kFuseAttr, UnitAttr::get(op->getContext()));
+    } else {
+      keepApart(op, hasRival(fusion, taken)
+                        ? "fusing with another neighbour saves more"
+                        : "one kernel is estimated to take longer");
+    }
+  }
 }
 
-/// The function is grouped without any fusion.
-static LogicalResult findPrices(func::FuncOp function, const Target &target,
-                                ArrayRef<Candidate *> candidates) {
-  if (failed(setPrices(function, target, candidates, &Candidate::apart)))
+/// What `fusion` saves under the plan as it is; negative if it loses.
+static Estimate getSaving(OpportunityGraph &graph, Regrouping &fusion) {
+  Estimate saving;
+  auto add = [&](const Step &step, double sign) {
+    Estimate price = graph.estimate(graph.getPlan().getLaunch(step));
+    saving.us += sign * price.us;
+    saving.bytes += sign * price.bytes;
+  };
+  for (const Step *step : fusion.before)
+    add(*step, 1);
+  return fusion.suppose([&] {
+    for (const Step &step : fusion.after)
+      add(step, -1);
+    return saving;
+  });
+}
+
+static RegroupingList chooseWithViews(OpportunityGraph &graph,
+                                      ArrayRef<Regrouping *> open) {
+  PlanSpace space(graph, open);
+  Assignment options = searchFor(space, space.getFusionVariables());
+  RegroupingList taken;
+  for (auto [fusion, variable] :
+       llvm::zip_equal(open, space.getFusionVariables()))
+    if (options[variable])
+      taken.push_back(fusion);
+  return taken;
+}
+
+/// As rules would, one pattern at a time.
+static RegroupingList chooseInOrder(OpportunityGraph &graph,
+                                    ArrayRef<Regrouping *> open) {
+  RegroupingList taken;
+  for (Regrouping *fusion : open)
+    if (getSaving(graph, *fusion).us > 0 && !hasRival(fusion, taken))
+      taken.push_back(fusion);
+  return taken;
+}
+
+/// What the later passes would make of `taken`, found on a copy. This owes
+/// nothing to the steps of the regroupings, and so checks them.
+FailureOr<double>
+ChooseFusionsPass::getFinalCost(ArrayRef<Regrouping *> open,
+                                ArrayRef<Regrouping *> taken) {
+  IRMapping clones;
+  OwningOpRef<func::FuncOp> copy = getOperation().clone(clones);
+  setVerdicts(open, taken, clones);
+  nestProducts(*copy, allowsTF32, [](auto, auto) {});
+  formGroups(*copy, /*fusesProducts=*/true);
+  if (failed(findOpportunities(*copy)))
     return failure();
-  for (bool isOdd : {false, true}) {
-    auto taken = llvm::filter_to_vector(
-        candidates, [&](Candidate *each) { return each->isOdd == isOdd; });
-    if (taken.empty())
-      continue;
-    for (Candidate *candidate : candidates)
-      setAsked(*candidate, candidate->isOdd == isOdd);
-    formGroups(function, /*fusesProducts=*/true);
-    if (failed(setPrices(function, target, taken, &Candidate::fused)))
+  auto graph = OpportunityGraph::build(*copy, target);
+  if (!graph || failed(graph->applySelected(/*onlyPinned=*/true)))
+    return failure();
+  PlanSpace space(*graph);
+  return search(space).cost;
+}
+
+FailureOr<RegroupingList>
+ChooseFusionsPass::chooseExhaustively(ArrayRef<Regrouping *> open) {
+  constexpr size_t kMaxFusions = 12;
+  if (open.size() > kMaxFusions)
+    return getOperation().emitError(
+        "too many fusions for an exhaustive search");
+  std::vector<RegroupingList> sets(1);
+  for (Regrouping *fusion : open) {
+    for (size_t position : llvm::seq(sets.size())) {
+      if (hasRival(fusion, sets[position]))
+        continue;
+      sets.push_back(RegroupingList(sets[position]));
+      sets.back().push_back(fusion);
+    }
+  }
+  SmallVector<double> costs;
+  for (const RegroupingList &set : sets) {
+    FailureOr<double> cost = getFinalCost(open, set);
+    if (failed(cost))
       return failure();
+    costs.push_back(*cost);
   }
-  return success();
-}
-
-/// Takes the set that saves most on each path, by dynamic programming.
-static void chooseBest(ArrayRef<Candidate *> candidates) {
-  auto getBestUs = [](const Candidate *end) { return end ? end->bestUs : 0; };
-  for (Candidate *candidate : candidates) {
-    const Candidate *previous = candidate->previous;
-    double with = candidate->apart.us - candidate->fused.us +
-                  getBestUs(previous ? previous->previous : nullptr);
-    candidate->isInBest =
-        findDrawback(candidate->apart, candidate->fused).empty() &&
-        with > getBestUs(previous);
-    candidate->bestUs = candidate->isInBest ? with : getBestUs(previous);
-  }
-  for (Candidate *candidate : llvm::reverse(candidates)) {
-    setAsked(*candidate, candidate->isInBest);
-    StringRef drawback = findDrawback(candidate->apart, candidate->fused);
-    if (!candidate->isInBest)
-      keepApart(candidate->producer,
-                drawback.empty() ? "fusing with another neighbour saves more"
-                                 : drawback);
-    else if (candidate->previous)
-      candidate->previous->isInBest = false;
-  }
+  return sets[llvm::min_element(costs) - costs.begin()];
 }
 
 void ChooseFusionsPass::runOnOperation() {
@@ -111,38 +147,37 @@ void ChooseFusionsPass::runOnOperation() {
   std::optional<Target> machine = loadTarget(function, target);
   if (!machine || failed(verifyPlannable(function)))
     return signalPassFailure();
-  for (Operation &op : function.front())
-    op.removeAttr(kFuseAttr);
-  auto mayTakePart = [](Operation *op) {
-    std::optional<Contraction> product = Contraction::match(op);
-    return product ? product->hasWindow : isPlainReduction(op);
-  };
-  if (!machine->isGPU ||
-      llvm::none_of(function.getOps<linalg::GenericOp>(), mayTakePart))
-    return;
-
-  std::deque<Candidate> legal;
-  DenseMap<Operation *, Candidate *> byConsumer;
-  for (const Fusion &fusion : formGroups(function, /*fusesProducts=*/true)) {
-    if (!fusion.isLegal()) {
-      // A product's first reader is the one that matters.
-      if (!fusion.producer->hasAttr(kApartAttr))
-        keepApart(fusion.producer, fusion.obstacle);
-      continue;
-    }
-    Candidate &candidate = legal.emplace_back(Candidate{fusion});
-    candidate.previous = byConsumer.lookup(fusion.producer);
-    candidate.isOdd = candidate.previous && !candidate.previous->isOdd;
-    byConsumer[fusion.consumer] = &candidate;
-  }
-  auto candidates = llvm::to_vector(llvm::make_pointer_range(legal));
-  if (candidates.empty())
-    return;
-  if (failed(findPrices(function, *machine, candidates)))
+  if (!machine->isGPU)
+    return markAllAnalysesPreserved();
+  FailureOr<Regroupings> found =
+      Regroupings::find(function, target, allowsTF32);
+  if (failed(found))
     return signalPassFailure();
-  for (Candidate *candidate : candidates)
-    candidate->producer->removeAttr(kApartAttr);
-  chooseBest(candidates);
+  if (found->all.empty())
+    return markAllAnalysesPreserved();
+
+  OpportunityGraph &graph = *found->graph;
+  if (failed(graph.applySelected(/*onlyPinned=*/true)))
+    return signalPassFailure();
+  for (OpportunityGraph::Node &node : graph.getNodes())
+    if (node.getRead() && !node.isPinned())
+      graph.apply({&node, node.getRead()});
+  RegroupingList open;
+  for (Regrouping &fusion : found->all) {
+    // Equal sums may differ in their rounding.
+    if (Estimate saving = getSaving(graph, fusion); saving.bytes > -1)
+      open.push_back(&fusion);
+    else
+      keepApart(fusion.producer, findDrawback(saving, Estimate()));
+  }
+
+  FailureOr<RegroupingList> taken =
+      method == SearchMethod::Exhaustive ? chooseExhaustively(open)
+      : method == SearchMethod::Greedy   ? chooseInOrder(graph, open)
+                                         : chooseWithViews(graph, open);
+  if (failed(taken))
+    return signalPassFailure();
+  setVerdicts(open, *taken);
 }
 
 } // namespace vtc

@@ -1,8 +1,7 @@
 //===- FindOpportunities.cpp - Build the opportunity graph ----------------===//
 
-#include "VTC/Dialect/VTensor/Transforms/Annotations.h"
-#include "VTC/Dialect/VTensor/Transforms/Plan.h"
 #include "VTC/IndexMap/Access.h"
+#include "VTC/Planning/OpportunityGraph.h"
 #include "VTC/Planning/Passes.h"
 
 using namespace mlir;
@@ -104,18 +103,24 @@ static SmallVector<Opportunity, 2> findEdges(Plan &plan, Operation *op) {
   return edges;
 }
 
+LogicalResult findOpportunities(func::FuncOp function) {
+  FailureOr<Steps> steps = Steps::analyze(function);
+  if (failed(steps))
+    return failure();
+  Plan plan(*steps);
+  for (Operation &op : llvm::reverse(function.front()))
+    if (isa<ViewOp, UpdateOp>(op))
+      setOpportunities(&op, findEdges(plan, &op));
+  return success();
+}
+
 namespace {
 
 struct FindOpportunitiesPass
     : impl::FindOpportunitiesBase<FindOpportunitiesPass> {
   void runOnOperation() override {
-    FailureOr<Steps> steps = Steps::analyze(getOperation());
-    if (failed(steps))
+    if (failed(findOpportunities(getOperation())))
       return signalPassFailure();
-    Plan plan(*steps);
-    for (Operation &op : llvm::reverse(getOperation().front()))
-      if (isa<ViewOp, UpdateOp>(op))
-        setOpportunities(&op, findEdges(plan, &op));
     markAllAnalysesPreserved();
   }
 };

@@ -3,8 +3,6 @@
 #include "PlanSpace.h"
 #include "Fingerprint.h"
 
-#include <unordered_map>
-
 using namespace mlir;
 using namespace vtc::vtensor;
 
@@ -34,8 +32,12 @@ static double getFloor(const Target &target, const Step &step) {
 // Variables
 //===----------------------------------------------------------------------===//
 
-PlanSpace::PlanSpace(OpportunityGraph &graph)
+PlanSpace::PlanSpace(OpportunityGraph &graph, ArrayRef<Regrouping *> fusions)
     : graph(graph), plan(graph.getPlan()) {
+  for (Regrouping *fusion : fusions)
+    for (const Step *step : fusion->before)
+      llvm::append_range(successors[step],
+                         llvm::make_pointer_range(fusion->after));
   for (OpportunityGraph::Node &node : graph.getNodes()) {
     auto view = dyn_cast<ViewOp>(node.op);
     if (node.isPinned() || (view && plan.getSteps().isInternal(view)))
@@ -53,23 +55,9 @@ PlanSpace::PlanSpace(OpportunityGraph &graph)
     llvm::append_range(order.layouts, layouts);
     placements[tensor].push_back(addVariable(order, order.layouts.size()));
   }
-
-  std::unordered_map<size_t, unsigned> firstOfKind;
-  for (const Step &step : plan.getSteps().getAll()) {
-    Dependencies dependencies = collect(step, /*underAnyPlan=*/true);
-    Factor factor{llvm::to_vector(dependencies.variables),
-                  getFloor(graph.getTarget(), step)};
-    llvm::sort(factor.variables);
-    // Whether an update is in place depends on more than its neighbourhood.
-    if (!step.movement || !getDest(step.movement)) {
-      auto [first, isNew] = firstOfKind.try_emplace(
-          getFingerprint(step, dependencies), factors.size());
-      if (!isNew)
-        factor.twin = first->second;
-    }
-    steps.push_back(&step);
-    factors.push_back(std::move(factor));
-  }
+  for (Regrouping *fusion : fusions)
+    fusionVariables.push_back(addVariable(fusion, 2));
+  addFactors(fusions);
   graph.forgetCosts();
 }
 
@@ -103,8 +91,65 @@ void PlanSpace::addBypasses(ViewOp view) {
   if (plan.getSteps().isConstant(view) || view->hasOneUse() ||
       (consumers.size() < 2 && !isReturned(view)))
     return;
+  // A fused kernel always goes through the views inside it.
+  for (size_t position : llvm::seq(consumers.size()))
+    for (const Step *fused : successors.lookup(consumers[position]))
+      if (!plan.isBypassed(view, *fused))
+        consumers.insert(fused);
   for (const Step *step : consumers)
     bypasses[{view, step}] = addVariable(Bypass{view, step}, 2);
+}
+
+//===----------------------------------------------------------------------===//
+// Factors
+//===----------------------------------------------------------------------===//
+
+template <typename Question>
+static auto suppose(Regrouping *fusion, Question ask) {
+  return fusion ? fusion->suppose(ask) : ask();
+}
+
+void PlanSpace::addFactor(Subject subject, const Conditions &conditions) {
+  const Step &step = *subject.step;
+  Dependencies dependencies = collect(step, /*underAnyPlan=*/true);
+  dependencies.variables.insert_range(llvm::make_first_range(conditions));
+  Factor factor{llvm::to_vector(dependencies.variables),
+                getFloor(graph.getTarget(), step), std::nullopt, conditions};
+  llvm::sort(factor.variables);
+  // Whether an update is in place depends on more than its neighbourhood.
+  if (!step.movement || !getDest(step.movement)) {
+    size_t print = suppose(subject.fusion,
+                           [&] { return getFingerprint(step, dependencies); });
+    auto [first, isNew] = firstOfKind.try_emplace(
+        llvm::hash_combine(print, subject.fusion != nullptr), factors.size());
+    if (!isNew)
+      factor.twin = first->second;
+  }
+  subjects.push_back(subject);
+  factors.push_back(std::move(factor));
+}
+
+/// A step counts unless a fusion replaces it, and a fusion's if it is taken.
+void PlanSpace::addFactors(ArrayRef<Regrouping *> fusions) {
+  DenseMap<const Step *, Conditions> unfused;
+  for (auto [fusion, variable] : llvm::zip_equal(fusions, fusionVariables)) {
+    for (const Step &step : fusion->after)
+      addFactor({&step, fusion}, {{variable, 1}});
+    SetVector<unsigned> rivals;
+    for (const Step *step : fusion->before) {
+      rivals.insert_range(llvm::make_first_range(unfused[step]));
+      unfused[step].emplace_back(variable, 0);
+    }
+    for (unsigned rival : rivals) {
+      subjects.emplace_back();
+      factors.push_back({{rival, variable},
+                         kForbiddenCost,
+                         std::nullopt,
+                         {{rival, 1}, {variable, 1}}});
+    }
+  }
+  for (const Step &step : plan.getSteps().getAll())
+    addFactor({&step}, unfused.lookup(&step));
 }
 
 //===----------------------------------------------------------------------===//
@@ -185,8 +230,8 @@ size_t PlanSpace::getFingerprint(const Step &step,
       print.addChoices(fate->op, fate->choices);
     } else if (auto *bypass = std::get_if<Bypass>(&variables[position])) {
       print.addTensors(bypass->view.getResult());
-    } else {
-      auto &[tensor, layouts] = std::get<Order>(variables[position]);
+    } else if (auto *order = std::get_if<Order>(&variables[position])) {
+      auto &[tensor, layouts] = *order;
       print.addTensors(tensor);
       for (const std::optional<Layout> &layout : llvm::drop_begin(layouts))
         print.add(layout->extent, layout->stride);
@@ -238,9 +283,12 @@ void PlanSpace::apply(const Assignment &options) {
 SearchProblem::Price PlanSpace::getPrice(unsigned factor,
                                          const Assignment &options) {
   ArrayRef<unsigned> positions = factors[factor].variables;
+  auto [step, fusion] = subjects[factor];
+  if (!step)
+    return {kForbiddenCost, llvm::SmallBitVector(positions.size(), true)};
   apply(positions, options);
-  Price price{graph.computeCost(*steps[factor])};
-  VariableSet found = collect(*steps[factor], /*underAnyPlan=*/false).variables;
+  Price price{suppose(fusion, [&] { return graph.computeCost(*step); })};
+  VariableSet found = collect(*step, /*underAnyPlan=*/false).variables;
   for (unsigned position : positions)
     price.matters.push_back(found.contains(position));
   return price;

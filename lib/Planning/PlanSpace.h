@@ -3,7 +3,8 @@
 #ifndef VTC_LIB_PLANNING_PLANSPACE_H
 #define VTC_LIB_PLANNING_PLANSPACE_H
 
-#include "VTC/Planning/OpportunityGraph.h"
+#include "Regrouping.h"
+
 #include "VTC/Planning/Search.h"
 
 #include <variant>
@@ -15,7 +16,12 @@ namespace vtc {
 class PlanSpace : public SearchProblem {
 public:
   /// Takes the contiguous views of `graph`, and leaves its pinned ops alone.
-  explicit PlanSpace(OpportunityGraph &graph);
+  /// Each of `fusions` is a choice too, which `apply` leaves to the caller.
+  explicit PlanSpace(OpportunityGraph &graph,
+                     ArrayRef<Regrouping *> fusions = {});
+
+  /// One for each fusion, which option 1 takes.
+  ArrayRef<unsigned> getFusionVariables() const { return fusionVariables; }
 
   Price getPrice(unsigned factor, const Assignment &options) override;
   /// The greedy selection.
@@ -40,7 +46,14 @@ private:
     mlir::Value tensor;
     SmallVector<std::optional<vtensor::Layout>, 3> layouts;
   };
-  using Variable = std::variant<Fate, Bypass, Order>;
+  using Variable = std::variant<Fate, Bypass, Order, Regrouping *>;
+  using Conditions = decltype(Factor::conditions);
+  /// What a factor prices. That of two rival fusions has no step.
+  struct Subject {
+    const vtensor::Step *step = nullptr;
+    /// Null for a step of the function as it is grouped.
+    Regrouping *fusion = nullptr;
+  };
   using VariableSet = llvm::SmallSetVector<unsigned, 16>;
   /// What the cost of a step rests on.
   struct Dependencies {
@@ -51,6 +64,8 @@ private:
   unsigned addVariable(Variable variable, size_t count);
   void addFate(OpportunityGraph::Node &node);
   void addBypasses(vtensor::ViewOp view);
+  void addFactor(Subject subject, const Conditions &conditions);
+  void addFactors(ArrayRef<Regrouping *> fusions);
   void collectUpdate(mlir::Operation *op, VariableSet &found);
   Dependencies collect(const vtensor::Step &step, bool underAnyPlan);
   size_t getFingerprint(const vtensor::Step &step,
@@ -60,7 +75,13 @@ private:
   OpportunityGraph &graph;
   vtensor::Plan &plan;
   std::vector<Variable> variables;
-  std::vector<const vtensor::Step *> steps;
+  SmallVector<unsigned> fusionVariables;
+  /// For each factor.
+  std::vector<Subject> subjects;
+  std::unordered_map<size_t, unsigned> firstOfKind;
+  /// For a step, those of the fusions that would replace it.
+  llvm::DenseMap<const vtensor::Step *, SmallVector<const vtensor::Step *>>
+      successors;
   llvm::DenseMap<mlir::Operation *, unsigned> fates;
   llvm::DenseMap<std::pair<mlir::Operation *, const vtensor::Step *>, unsigned>
       bypasses;

@@ -52,6 +52,7 @@ public:
   }
 
   SearchResult run();
+  Assignment runFor(ArrayRef<unsigned> wanted);
 
 private:
   std::vector<KnownPrice> &getKnown(unsigned factor) {
@@ -65,7 +66,8 @@ private:
   double improve(ArrayRef<unsigned> variables);
   void searchLocally(ArrayRef<unsigned> part);
   void withBudget(int64_t numFactors, Budget extra, function_ref<void()> stage);
-  double solve(ArrayRef<unsigned> part);
+  double solve(ArrayRef<unsigned> part, ArrayRef<unsigned> wanted = {});
+  std::vector<SmallVector<unsigned>> getParts() const;
 
   SearchProblem &problem;
   ArrayRef<unsigned> numOptions;
@@ -248,7 +250,7 @@ void Searcher::withBudget(int64_t numFactors, Budget extra,
 }
 
 /// Returns how far the part may be from its optimum.
-double Searcher::solve(ArrayRef<unsigned> part) {
+double Searcher::solve(ArrayRef<unsigned> part, ArrayRef<unsigned> wanted) {
   SmallVector<unsigned> factors = getFactors(part);
   int64_t size = std::ssize(factors);
   auto hasFewCases = [&](ArrayRef<unsigned> variables) {
@@ -274,12 +276,14 @@ double Searcher::solve(ArrayRef<unsigned> part) {
   if (getCost(factors, *guess) < cost)
     for (unsigned variable : part)
       trial[variable] = best[variable] = (*guess)[variable];
+  if (!wanted.empty())
+    withBudget(size, {}, [&] { improve(wanted); });
   withBudget(size / 2, {64 + size, int64_t{1} << 24},
              [&] { searchLocally(part); });
   return std::max(getCost(factors, best) - bound, 0.0);
 }
 
-SearchResult Searcher::run() {
+std::vector<SmallVector<unsigned>> Searcher::getParts() const {
   IntEqClasses classes(numOptions.size());
   for (const SearchProblem::Factor &factor : problem.factors)
     for (unsigned variable : factor.variables)
@@ -293,15 +297,32 @@ SearchResult Searcher::run() {
     return std::pair(lhs.size(), lhs.front()) <
            std::pair(rhs.size(), rhs.front());
   });
+  return parts;
+}
 
+Assignment Searcher::runFor(ArrayRef<unsigned> wanted) {
+  for (ArrayRef<unsigned> part : getParts()) {
+    SmallVector<unsigned> inPart;
+    std::ranges::set_intersection(part, wanted, std::back_inserter(inPart));
+    if (!inPart.empty())
+      solve(part, inPart);
+  }
+  return best;
+}
+
+SearchResult Searcher::run() {
   double gap = 0;
-  for (ArrayRef<unsigned> part : parts)
+  for (ArrayRef<unsigned> part : getParts())
     gap += solve(part);
   double cost = getCost(to_vector(seq<unsigned>(known.size())), best);
   return {best, cost, cost - gap};
 }
 
 SearchResult search(SearchProblem &problem) { return Searcher(problem).run(); }
+
+Assignment searchFor(SearchProblem &problem, ArrayRef<unsigned> wanted) {
+  return Searcher(problem).runFor(wanted);
+}
 
 std::optional<SearchResult> searchExhaustively(SearchProblem &problem) {
   ArrayRef<unsigned> numOptions = problem.numOptions;

@@ -78,8 +78,13 @@ void VetRewritesPass::vet(const Rewrite &rewrite, GroupPrices &before,
   Estimate apart = getPrices(before, rewrite.products, rows).getFaster();
   Prices fused = getPrices(after, {rewrite.fused}, fusedRows);
   StringRef drawback = findDrawback(apart, fused.getFaster());
-  if (drawback.empty())
+  if (drawback.empty()) {
+    // Nesting comes later, once it has beaten its rivals.
+    if (isa<AttentionOp>(rewrite.fused))
+      rewrite.products.front()->setAttr(kFuseAttr,
+                                        UnitAttr::get(&getContext()));
     return;
+  }
   if (pinsViews && rows && findDrawback(apart, fused.copied).empty())
     rows->setAttr(kPinnedAttr,
                   StringAttr::get(&getContext(),
@@ -114,7 +119,7 @@ void VetRewritesPass::runOnOperation() {
   nestProducts(*copy, allowsTF32, observe);
   mergeProducts(*copy, observe);
   if (rewrites.empty())
-    return;
+    return markAllAnalysesPreserved();
 
   formGroups(function, /*fusesProducts=*/true);
   formGroups(*copy, /*fusesProducts=*/true);

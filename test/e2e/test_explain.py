@@ -105,7 +105,7 @@ def test_what_bounds_a_kernel_and_how_many_read_it(tmp_path):
     model = make_model(nodes, inputs, ["y", "z", "n"])
     kernels = {x["node"]: x for x in explain(model, tmp_path, "--target=sm_80")[1]["kernels"]}
     assert [kernels[name]["bound"] for name in "azn"] == ["arithmetic", "memory", "launch"]
-    assert kernels["a"]["end"].endswith("2 kernels read them")
+    assert "2 kernels read them; they are not fused, since a row " in kernels["a"]["end"]
 
 
 def test_a_picture_shows_the_pieces_of_a_map(tmp_path):

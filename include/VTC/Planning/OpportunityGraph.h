@@ -78,6 +78,9 @@ private:
   std::unordered_map<size_t, Estimate> estimates;
 };
 
+/// Does the work of `--vtc-find-opportunities`.
+mlir::LogicalResult findOpportunities(mlir::func::FuncOp function);
+
 /// Sets the function's `vtensor.decisions` from the plan of `graph`.
 void recordDecisions(OpportunityGraph &graph);
 

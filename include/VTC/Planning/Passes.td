@@ -9,6 +9,11 @@ class PlanningPass<string flag> : Pass<flag, "::mlir::func::FuncOp"> {
   let dependentDialects = ["::vtc::vtensor::VTensorDialect"];
   Option targetOption = Option<"target", "target", "std::string", "\"cpu\"",
       "cpu, sm_80, sm_90, or the path of a target description">;
+  Option searchOption = Option<"method", "search", "::vtc::SearchMethod", "::vtc::SearchMethod::Default",
+      "how to search: default, greedy or exhaustive", [{::llvm::cl::values(
+        clEnumValN(::vtc::SearchMethod::Default, "default", "exact where possible"),
+        clEnumValN(::vtc::SearchMethod::Greedy, "greedy", "one choice at a time"),
+        clEnumValN(::vtc::SearchMethod::Exhaustive, "exhaustive", "every plan"))}]>;
 }
 
 def VetRewrites : PlanningPass<"vtc-vet-rewrites"> {
@@ -38,14 +43,20 @@ def VetNorms : PlanningPass<"vtc-vet-norms"> {
 }
 
 def ChooseFusions : PlanningPass<"vtc-choose-fusions"> {
-  let summary = "pick the vertical fusions that the cost model favours";
+  let summary = "pick vertical fusions, together with views and layouts";
   let description = [{
-    Prices each legal fusion of a product with its reader, as one kernel and as
-    two. Among those that take less time and request no more bytes, it marks the
-    producers of the best set with `vtensor.fuse`, for `--vtc-group`. The others
-    get the reason as `vtensor.apart`. Example: `choose-fusions.mlir`.
+    The candidates are a product in the kernel of its reader, two nested
+    products, and a stored elementwise op as the prologue of its readers. Those
+    that request no more bytes join the search of `--vtc-select-opportunities`,
+    in which two that share a kernel exclude each other. The producers of the
+    best set get `vtensor.fuse`, for `--vtc-group`, and the others the reason as
+    `vtensor.apart`, which `--vtc-nest-products` heeds too. Example:
+    `choose-fusions.mlir`.
   }];
-  let options = [targetOption];
+  let options = [
+    targetOption,
+    Option<"allowsTF32", "tf32", "bool", "true", "as for --vtc-nest-products">,
+    searchOption];
 }
 
 def FindOpportunities : PlanningPass<"vtc-find-opportunities"> {
@@ -85,11 +96,7 @@ def SelectOpportunities : PlanningPass<"vtc-select-opportunities"> {
     targetOption,
     Option<"ignoreCost", "ignore-cost", "bool", "false",
            "take a maximal legal set, whatever it costs">,
-    Option<"method", "search", "::vtc::SearchMethod", "::vtc::SearchMethod::Default",
-           "how to search: default, greedy or exhaustive", [{::llvm::cl::values(
-             clEnumValN(::vtc::SearchMethod::Default, "default", "exact where possible"),
-             clEnumValN(::vtc::SearchMethod::Greedy, "greedy", "largest saving first"),
-             clEnumValN(::vtc::SearchMethod::Exhaustive, "exhaustive", "every plan"))}]>];
+    searchOption];
 }
 
 def PackBuffers : PlanningPass<"vtc-pack-buffers"> {

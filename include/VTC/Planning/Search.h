@@ -69,6 +69,11 @@ struct SearchResult {
 /// otherwise improves the problem's guess by local search.
 SearchResult search(SearchProblem &problem);
 
+/// As `search`, but only for the parts that hold one of the `wanted` variables,
+/// which are in increasing order. Where it comes to local search, that starts
+/// from the best options for all of those together.
+Assignment searchFor(SearchProblem &problem, llvm::ArrayRef<unsigned> wanted);
+
 /// Tries every assignment, to check `search` against. Returns nothing if there
 /// are more than 2^20.
 std::optional<SearchResult> searchExhaustively(SearchProblem &problem);

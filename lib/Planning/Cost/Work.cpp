@@ -417,6 +417,32 @@ static Attention getAttention(AttentionOp op, const Work::Context &context) {
   return result;
 }
 
+static void exchangeRoles(Nest &nest) {
+  for (Loop &loop : nest.loops)
+    if (loop.role == Role::Depth || loop.role == Role::Columns)
+      loop.role = loop.role == Role::Depth ? Role::Columns : Role::Depth;
+}
+
+/// Turns a matmul that is inlined in another into the attention that
+/// `--vtc-nest-products` makes of them. The hidden layer runs along the keys.
+static void nestProducts(Work &work) {
+  Product first = *std::exchange(work.producer, std::nullopt);
+  Product second = *std::exchange(work.product, std::nullopt);
+  exchangeRoles(second.lhs);
+  exchangeRoles(second.rhs);
+  llvm::for_each(work.results, exchangeRoles);
+  Attention &nested =
+      work.attention.emplace(Attention{first.lhs, first.rhs, second.rhs});
+  nested.scoreOperations = std::exchange(second.lhs.operations, 0);
+  if (!second.lhs.accesses.empty())
+    nested.extras.push_back(second.lhs);
+  nested.groups = nested.keyGroups = nested.valueGroups = 1;
+  nested.rows = nested.positions = second.rows;
+  nested.keys = second.depth;
+  nested.depth = first.depth;
+  nested.width = second.columns;
+}
+
 //===----------------------------------------------------------------------===//
 // Kernels
 //===----------------------------------------------------------------------===//
@@ -512,6 +538,9 @@ Work Work::collect(ArrayRef<Operation *> anchors, ArrayRef<Transfer> transfers,
     NestBuilder(nest, getLoops(op), getLoopLabels(op), context).addBody(op);
     nest.findMotions();
   }
+  if (work.producer && work.product && work.producer->windows.empty() &&
+      work.product->windows.empty())
+    nestProducts(work);
   return work;
 }
 

@@ -2,6 +2,7 @@
 
 #include "VTC/Dialect/VTensor/IR/Mask.h"
 #include "VTC/Dialect/VTensor/IR/SmallProduct.h"
+#include "VTC/Dialect/VTensor/Transforms/Fusions.h"
 #include "VTC/Dialect/VTensor/Transforms/Passes.h"
 #include "VTC/Dialect/VTensor/Transforms/Plan.h"
 
@@ -211,6 +212,17 @@ ArrayAttr Committer::getCopiedNames(const Launch &launch) {
   return builder.getArrayAttr(names.getArrayRef());
 }
 
+/// Why `step` is not fused with its reader, if that was weighed.
+static Attribute findDeclinedFusion(const Step &step) {
+  auto ops = llvm::to_vector(step.anchors);
+  for (Value tensor : step.stored)
+    ops.push_back(tensor.getDefiningOp());
+  for (Operation *op : ops)
+    if (Attribute reason = op->getAttr(kApartAttr))
+      return reason;
+  return {};
+}
+
 void Committer::buildKernel(const Launch &launch) {
   const Step &step = *launch.step;
   Location loc = step.movement           ? step.movement->getLoc()
@@ -249,6 +261,8 @@ void Committer::buildKernel(const Launch &launch) {
   kernel.setStartup(step.startup);
   if (step.movement)
     kernel->setAttr(kCopiesAttr, getCopiedNames(launch));
+  if (Attribute reason = findDeclinedFusion(step))
+    kernel->setAttr(kApartAttr, reason);
 
   kernel.getBody()->getOperations().splice(kernel.getBody()->end(),
                                            body.getBlock().getOperations());

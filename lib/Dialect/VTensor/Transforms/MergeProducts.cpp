@@ -242,7 +242,7 @@ void mergeProducts(func::FuncOp function, RewriteObserver observe) {
   llvm::MapVector<Value, SmallVector<SmallVector<Branch, 3>, 1>> byRows;
   for (Operation &op : function.front()) {
     std::optional<Branch> branch = Branch::match(&op, constants);
-    if (!branch)
+    if (!branch || op.hasAttr(kFuseAttr))
       continue;
     auto &sets = byRows[branch->rows];
     auto *set = llvm::find_if(sets, [&](ArrayRef<Branch> others) {
@@ -265,7 +265,10 @@ struct MergeProductsPass : impl::MergeProductsBase<MergeProductsPass> {
     func::FuncOp function = getOperation();
     if (failed(verifyPlannable(function)))
       return signalPassFailure();
-    mergeProducts(function, [](auto, auto) {});
+    bool isChanged = false;
+    mergeProducts(function, [&](auto, auto) { isChanged = true; });
+    if (!isChanged)
+      markAllAnalysesPreserved();
   }
 };
 

@@ -87,10 +87,10 @@ static std::optional<Contraction> findLayer(Value hidden,
   return found;
 }
 
-void nestProducts(func::FuncOp function, bool allowsTF32,
-                  RewriteObserver observe) {
+static void
+forEachNest(func::FuncOp function, bool allowsTF32,
+            function_ref<void(const Fusion &, AttentionMatch &)> visit) {
   ConstantTensors constants(function);
-  IRRewriter rewriter(function.getContext());
   // A rewrite erases only the op that it starts from and earlier ones.
   for (Operation *op : llvm::to_vector(function.getOps<linalg::GenericOp>())) {
     std::optional<Contraction> second = matchLayer(op, constants);
@@ -107,8 +107,30 @@ void nestProducts(func::FuncOp function, bool allowsTF32,
     AttentionMatch attempt(*first, *second, /*weightsAreLhs=*/true,
                            /*hasSoftmax=*/false);
     if (succeeded(attempt.match()))
-      observe({first->op, op}, attempt.rewrite(rewriter));
+      visit({Fusion::Kind::NestedProducts, first->op, op}, attempt);
   }
+}
+
+SmallVector<Fusion> findNestable(func::FuncOp function, bool allowsTF32) {
+  SmallVector<Fusion> nests;
+  forEachNest(function, allowsTF32, [&](const Fusion &nest, AttentionMatch &) {
+    nests.push_back(nest);
+  });
+  return nests;
+}
+
+void nestProducts(func::FuncOp function, bool allowsTF32,
+                  RewriteObserver observe) {
+  IRRewriter rewriter(function.getContext());
+  forEachNest(function, allowsTF32,
+              [&](const Fusion &nest, AttentionMatch &match) {
+                // It has the readers of the second product.
+                Attribute apart = nest.consumer->getAttr(kApartAttr);
+                Operation *fused = match.rewrite(rewriter);
+                if (apart)
+                  fused->setAttr(kApartAttr, apart);
+                observe({nest.producer, nest.consumer}, fused);
+              });
 }
 
 namespace {
@@ -120,7 +142,10 @@ struct NestProductsPass : impl::NestProductsBase<NestProductsPass> {
     func::FuncOp function = getOperation();
     if (failed(verifyPlannable(function)))
       return signalPassFailure();
-    nestProducts(function, allowsTF32, [](auto, auto) {});
+    bool isChanged = false;
+    nestProducts(function, allowsTF32, [&](auto, auto) { isChanged = true; });
+    if (!isChanged)
+      markAllAnalysesPreserved();
   }
 };
 
