@@ -64,16 +64,19 @@ class Graph:
         weight = self.weight(*shape, fan_in=shape[1] * size * size)
         return self.add("Conv", x, weight, group=group, pads=[size // 2 * pad] * 4)
 
+    def make_model(self, outputs: list[str], name: str = "main") -> onnx.ModelProto:
+        inputs = [
+            helper.make_tensor_value_info(each, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+            for each, x in self.inputs.items()
+        ]
+        results = [helper.make_empty_tensor_value_info(each) for each in outputs]
+        graph = helper.make_graph(self.nodes, name, inputs, results, self.weights)
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10)
+        return onnx.shape_inference.infer_shapes(model)
+
     def save(self, outputs: list[str], folder: Path) -> None:
         """As a workload, with ONNX Runtime's outputs."""
-        inputs = [
-            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
-            for name, x in self.inputs.items()
-        ]
-        results = [helper.make_empty_tensor_value_info(name) for name in outputs]
-        graph = helper.make_graph(self.nodes, folder.name, inputs, results, self.weights)
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10)
-        contents = onnx.shape_inference.infer_shapes(model).SerializeToString()
+        contents = self.make_model(outputs, folder.name).SerializeToString()
         path = folder / "model.onnx"
         if path.exists() and path.read_bytes() == contents:
             return

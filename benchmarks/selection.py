@@ -21,6 +21,7 @@ from plans import choose_options
 from random_plans import make_function
 
 MAX_EDGES = 16
+HEADING = "| Target | Search | Optimal | Mean excess | Worst excess |\n|---|---|--:|--:|--:|"
 
 
 class Selection(NamedTuple):
@@ -55,6 +56,12 @@ def compare(count: int, target: str, first_seed: int = 0) -> dict[str, list[floa
     }
 
 
+def describe(target: str, search: str, ratios: list[float]) -> str:
+    optimal = f"{sum(ratio < 1 + 1e-6 for ratio in ratios)} of {len(ratios)}"
+    excess = f"{statistics.mean(ratios) - 1:.2%} | {max(ratios) - 1:.1%}"
+    return f"| {target} | {search} | {optimal} | {excess} |"
+
+
 def time_planning(model: Path, target: str, options: list[str]) -> list[str]:
     """The edges, the gap, and the seconds of `--vtc-plan`, which gets no donations."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -80,12 +87,10 @@ def main() -> None:
     arguments = parser.parse_args()
     targets = ("cpu", "sm_80")
 
-    print("| Target | Search | Optimal | Mean excess | Worst excess |\n|---|---|--:|--:|--:|")
+    print(HEADING)
     for target in targets:
         for search, ratios in compare(arguments.graphs, target).items():
-            optimal = f"{sum(ratio < 1 + 1e-6 for ratio in ratios)} of {len(ratios)}"
-            excess = f"{statistics.mean(ratios) - 1:.2%} | {max(ratios) - 1:.1%}"
-            print(f"| {target} | {search} | {optimal} | {excess} |", flush=True)
+            print(describe(target, search, ratios), flush=True)
 
     print("\n| Model |" + "".join(f" Edges | Gap, {x} | Seconds |" for x in targets))
     print("|---|" + "--:|" * 3 * len(targets))
