@@ -3,7 +3,10 @@
 Each starts a graph. Operands are -1, 0 or 1, so even sums of sums are exact in f16.
 """
 
-from .bounds import Bounds
+from contextlib import suppress
+from functools import partial
+
+from .bounds import Bounds, Unfit
 from .builder import F16, F32
 from .compute import multiply, normalization, softmax
 from .shapes import shape_at, with_extent
@@ -133,13 +136,13 @@ def reduced_rows(b):
     if b.chance(0.5):
         skip = units(b, y.dtype, y.shape, constant=False)
         y = b.compute("Add", [y, skip], y.shape, y.bounds + UNIT)
-    if b.chance(0.4):
-        softmax(b, y, y.rank - 1)
-    elif b.chance(0.5):
-        top = b.compute("ReduceMax", [y, b.constant([-1])], [*y.shape[:-1], 1], y.bounds)
-        b.compute("Sub", [y, top], y.shape, y.bounds + y.bounds)
-    else:
-        normalization(b, y)
+    # Large sums make these two too inexact to check.
+    with suppress(Unfit):
+        if b.chance(0.7):
+            b.pick(partial(softmax, axis=y.rank - 1), normalization)(b, y)
+            return
+    top = b.compute("ReduceMax", [y, b.constant([-1])], [*y.shape[:-1], 1], y.bounds)
+    b.compute("Sub", [y, top], y.shape, y.bounds + y.bounds)
 
 
 PATTERNS = [shared_rows, shared_image, gated_cell, two_layers, bottleneck, separable, reduced_rows]
