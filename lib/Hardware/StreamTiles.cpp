@@ -57,9 +57,12 @@ StreamTiling StreamTiling::widen(const StreamShape &shape) const {
   StreamShape apart = shape;
   apart.rowElementBytes = shape.elementBytes;
   apart.inlinedBytes = 0;
-  int64_t budget =
-      countRequestedBytes(apart, *this) +
-      shape.rows * shape.depth * (shape.rowElementBytes + shape.elementBytes);
+  // A norm would have a kernel. Other work could be an epilogue, which has one
+  // operand at hand, and stores the rows in its place.
+  int64_t elsewhere = shape.rowElementBytes +
+                      (shape.inlinedBytes ? 1 : -1) * shape.elementBytes;
+  int64_t budget = countRequestedBytes(apart, *this) +
+                   shape.rows * shape.depth * std::max<int64_t>(elsewhere, 0);
   if (countRequestedBytes(shape, *this) <= budget)
     return *this;
 

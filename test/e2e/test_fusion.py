@@ -22,6 +22,7 @@ from harness import (
     tool,
     vtc,
 )
+from test_estimates import count_requested_bytes
 from test_symbolic import Artifact
 
 sys.path.append(str(ROOT / "benchmarks"))
@@ -126,6 +127,31 @@ def test_a_depthwise_convolution_expands_its_own_image(size, stride, width, flag
     weights = {"up": normal(32, 8, 1, 1), "bias": normal(32), "filter": normal(32, 1, size, size)}
     model = make_model(nodes, {"x": x}, ["y"], weights)
     assert count_kernels(model, [x], target="sm_80", flags=flags) == (2, 1)
+
+
+def test_an_image_that_is_padded_with_ones_is_stored():
+    # A block would load the narrow image under the padding, where there is none.
+    nodes = [node("Conv", "x up", "wide"), node("Pad", "wide pads one", "padded")]
+    nodes += [node("Conv", "padded filter", "y", group=32)]
+    weights = {"up": normal(32, 8, 1, 1), "filter": normal(32, 1, 3, 3)}
+    weights |= {"pads": [0, 0, 2, 2] * 2, "one": np.float32(1)}
+    x = normal(1, 8, 6, 8)
+    model = make_model(nodes, {"x": x}, ["y"], weights)
+    assert count_kernels(model, [x], target="sm_80") == (2, 2)
+
+
+def test_looked_up_rows_get_a_buffer_before_a_wide_merged_product():
+    nodes = [node("Gather", f"table{i} id{i}", f"field{i}") for i in range(8)]
+    nodes += [node("Concat", " ".join(f"field{i}" for i in range(8)), "x", axis=1)]
+    nodes += [node("MatMul", f"x w{i}", f"y{i}") for i in range(8)]
+    inputs = {f"id{i}": np.array([i]) for i in range(8)}
+    weights = {f"table{i}": normal(9, 7, seed=i) for i in range(8)}
+    weights |= {f"w{i}": normal(56, 128, seed=i) for i in range(8)}
+    model = make_model(nodes, inputs, [f"y{i}" for i in range(8)], weights)
+    basic = run(model, inputs, target="sm_80", flags=["--fusion=basic"])
+    fused = check(model, inputs, target="sm_80")
+    assert fused.kinds == ["copy", "matmul"]
+    assert count_requested_bytes(fused.report) <= count_requested_bytes(basic.report)
 
 
 def test_a_team_votes_on_hidden_keys_without_the_rest_of_its_block():

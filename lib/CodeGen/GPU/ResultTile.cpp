@@ -168,22 +168,30 @@ void ResultTile::finishRun(TileCopy::Locator locate, const SplitK &split,
                            int64_t count) {
   assert(!layout.isAlongM);
   int64_t width = count * innerSize;
-  Value sums = e.allocateShared(outerSize * width * 4);
+  Value sums = e.allocateShared(llvm::alignTo(outerSize * width, 2) * 4);
+  // A warp reads one sum of each pair, so in every other line the two swap.
+  auto getSlot = [&](const Expr &m, const Expr &n) {
+    Expr index = m * width + n;
+    return e.simplify(index.floorDiv(2) * 2 +
+                      (index + index.floorDiv(kWarpSize)).mod(2));
+  };
   auto storeRun = [&](function_ref<Value(Expr, Expr)> getSum) {
     forEachVector(width, {}, 4, [&](Expr m, Expr n) {
-      e.storeAt(sums, m * width + n, getSum(m, n));
+      e.storeAt(sums, getSlot(m, n), getSum(m, n));
     });
     e.barrier();
     Value result = getAnchors(e.getKernel()).front()->getResult(0);
     ArrayRef<int64_t> shape = vtensor::getShape(result);
     e.setElements(result, [&](ArrayRef<Expr> coords) {
       Expr m = linearize(coords.drop_back(), shape.drop_back());
-      return e.loadAt(sums, m.mod(outerSize) * width + coords.back().mod(width),
+      return e.loadAt(sums, getSlot(m.mod(outerSize), coords.back().mod(width)),
                       tile.element);
     });
-    forEachVector(width, {}, 1, [&](Expr m, Expr n) {
-      TileElement place = locate(m, n);
-      e.store(place.coords, {}, place.predicate);
+    // A pair shares what its row needs, such as a position.
+    Lanes lanes = e.getLanes(std::gcd<int64_t>(width, 2));
+    forEachVector(width, lanes, 1, [&](Expr m, Expr n) {
+      TileElement place = locate(m, n + lanes.getIndex());
+      e.store(place.coords, lanes, place.predicate);
     });
   };
 
