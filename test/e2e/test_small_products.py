@@ -12,6 +12,8 @@ from harness import (
     node,
     normal,
     run,
+    save_model,
+    vtc,
 )
 from onnx import TensorProto
 from test_estimates import assert_traffic_is_estimated, count_requested_bytes
@@ -248,3 +250,11 @@ def test_a_norm_does_not_read_a_cache_after_its_update():
     model = make_model(nodes, inputs, ["updated", "y"], {"last": [-1], "w": normal(64, 64)})
     result = check(model, inputs, target="sm_80", donate=["cache=updated"])
     assert result.report["simulated"]["global_write_bytes"] < inputs["cache"].nbytes / 10
+
+
+def test_too_little_shared_memory_names_the_way_out(tmp_path):
+    nodes = [*rms_norm("x", "n"), node("MatMul", "n w", "y")]
+    model = make_model(nodes, {"x": normal(4, 64)}, ["y"], {"last": [-1], "w": normal(64, 128)})
+    command = ["compile", save_model(model, tmp_path), "--target=sm_80", "--shared-memory=2048"]
+    assert "or use --fusion basic" in vtc(*command, status=1).stderr
+    vtc(*command, "--fusion=basic")

@@ -232,7 +232,11 @@ ModuleBuilder::addEntry(KernelOp kernel, StringRef name, bool isSingleStep) {
           builder.getDenseI32ArrayAttr({static_cast<int32_t>(*blocks), 1, 1}));
     return needs;
   }
-  return kernel.emitOpError() << "fits no GPU schedule";
+  InFlightDiagnostic diag = kernel.emitOpError("fits no GPU schedule");
+  if (vtensor::hasUnalignedWork(kernel))
+    diag << ": its fused work needs more than " << target.sharedMemoryBytes
+         << " bytes of shared memory; allow more, or use --fusion basic";
+  return diag;
 }
 
 /// The symbolic factor of the rows of a product or of attention; otherwise 1.
