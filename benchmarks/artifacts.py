@@ -16,7 +16,7 @@ CORES = len(os.sched_getaffinity(0))
 
 @dataclass(frozen=True)
 class Artifact:
-    """Of a workload, in one mode of `--virtualize`."""
+    """Of a workload, in one mode of `--virtualize`, or with `--fusion=basic`."""
 
     folder: Path
     path: Path
@@ -55,7 +55,8 @@ def build(folder: Path, mode: str, threads: int, store: Path) -> Artifact:
     changed = max(source.stat().st_mtime for source in (model, BUILD / "bin/vtc"))
     if not path.exists() or path.stat().st_mtime < changed:
         unchecked = path.with_suffix(".unchecked.vtc")
-        options = ["--target=cpu", f"--virtualize={mode}", f"--threads={threads}"]
+        flag = "fusion" if mode == "basic" else "virtualize"
+        options = ["--target=cpu", f"--{flag}={mode}", f"--threads={threads}"]
         options += ["--weights=external", *choose_options(folder)]
         vtc("compile", model, "-o", unchecked, "--report", path.with_suffix(".json"), *options)
         # The time of a wrong answer is worth nothing.

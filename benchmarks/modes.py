@@ -1,4 +1,4 @@
-"""Times `--virtualize auto` against `off` and `all` on the CPU.
+"""Times `--virtualize auto` against `off` and `all` on the CPU, and against `--fusion basic`.
 
 Each FOLDER holds model.onnx and test_data_set_0. A second table has the built-in graphs of
 natural_graphs.py. Outputs are checked first. The modes then take short turns in one process, and a
@@ -26,7 +26,7 @@ from onnx import numpy_helper
 
 import vtc
 
-MODES = ["auto", "off", "all"]
+MODES = ["auto", "off", "all", "basic"]
 MARGIN = 1.03
 MIN_ROUNDS = 9
 TURN_SECONDS = 0.01
@@ -161,13 +161,14 @@ def count_copies(artifact: Artifact) -> int:
 
 
 def tabulate(title: str, builds: list[dict[str, Artifact]], threads: int, seconds: float) -> None:
-    print(f"\n| {title} | auto, ms | auto / off | auto / all | Copies: auto, off, all | Rounds |")
-    print("|---|--:|--:|--:|--:|--:|")
+    header = [title, "auto, ms", *(f"auto / {mode}" for mode in MODES[1:])]
+    print(f"\n| {' | '.join(header)} | Copies: auto, off, all | Rounds |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
     losses, wins = [], []
     for artifacts in builds:
         name, times = artifacts["auto"].folder.name, measure(artifacts, threads, seconds)
-        auto, copies = times["auto"], {mode: count_copies(artifacts[mode]) for mode in MODES}
-        ratios = {mode: Ratio.of(auto, times[mode]) for mode in ("off", "all")}
+        auto, copies = times["auto"], {mode: count_copies(artifacts[mode]) for mode in MODES[:3]}
+        ratios = {mode: Ratio.of(auto, times[mode]) for mode in MODES[1:]}
         cells = [name, f"{1e3 * statistics.median(auto):.4g}"]
         cells += ["same code" if times[mode] is auto else str(ratios[mode]) for mode in ratios]
         cells += [", ".join(map(str, copies.values())), str(len(auto))]

@@ -169,7 +169,7 @@ static constexpr Option kOptions[] = {
     {"virtualize", "auto|off|all", kAll | kCompilerOnly,
      "which movement to remove; default: auto", setText<&Line::virtualize>},
     {"fusion", "basic|global|persistent", kAll | kCompilerOnly,
-     "how far to fuse on a GPU; default: global", setText<&Line::fusion>},
+     "how far to fuse kernels; default: global", setText<&Line::fusion>},
     {"objective", "latency|memory", kAll | kCompilerOnly,
      "what the plan minimises; default: latency", setText<&Line::objective>},
     {"memory-limit", "BYTES", kAll | kCompilerOnly,

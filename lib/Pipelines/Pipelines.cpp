@@ -92,6 +92,10 @@ void buildBufferPipeline(OpPassManager &pm, const CompileOptions &options) {
   if (isGPU && options.fusion == "global")
     function.addPass(createRequestChains());
   function.addPass(createRequestTilings());
+  // A plan that was made for its memory counts on its kernels as they are.
+  if (options.target == "cpu" && options.fusion != "basic" &&
+      options.objective == "latency" && !options.memoryLimitBytes)
+    function.addPass(createCPUFuseBands({options.threads}));
   function.addPass(
       options.target == "cpu"
           ? createCPUPackWeights({options.threads, isExact(options)})

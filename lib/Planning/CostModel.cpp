@@ -2,6 +2,8 @@
 
 #include "VTC/Planning/CostModel.h"
 
+#include "VTC/Dialect/VTensor/IR/Bands.h"
+
 #include "Cost/Work.h"
 
 #include "mlir/IR/Matchers.h"
@@ -49,7 +51,8 @@ Estimate estimate(const Target &target, const Plan &plan,
                                    {steps.getSymbols(), resolve, isConstant}));
 }
 
-Estimate estimate(const Target &target, KernelOp kernel) {
+static Estimate estimate(const Target &target, KernelOp kernel,
+                         function_ref<bool(Value)> isConstant) {
   auto resolve = [](const BoundMap &map) {
     ResolvedMap resolved{map};
     for (Value source : map.sources)
@@ -69,12 +72,34 @@ Estimate estimate(const Target &target, KernelOp kernel) {
     else if (getAnchorKind(&op))
       anchors.push_back(&op);
   }
-  auto isConstant = [&](Value buffer) {
-    return isConstantInput(kernel, buffer);
-  };
   return price(target,
                cost::Work::collect(anchors, transfers,
                                    {Symbols::of(kernel), resolve, isConstant}));
+}
+
+Estimate estimate(const Target &target, KernelOp kernel) {
+  std::optional<Bands> bands = Bands::splitWhole(kernel);
+  if (!bands)
+    return estimate(target, kernel, [&](Value buffer) {
+      return isConstantInput(kernel, buffer);
+    });
+
+  // The parts take about as long as alone, but their links cause no traffic.
+  Estimate total = {.us = target.launchUs};
+  for (const Bands::Part &part : bands->parts) {
+    Estimate own = estimate(target, part.kernel, [&](Value buffer) {
+      Value origin = part.origins.lookup(buffer);
+      return isa_and_present<BlockArgument>(origin) &&
+             isConstantInput(kernel, origin);
+    });
+    total.us += own.us - target.launchUs;
+    total.bytes += own.bytes;
+    total.trafficUs += own.trafficUs;
+    total.arithmeticUs += own.arithmeticUs;
+  }
+  for (Value link : getLinks(kernel))
+    total.bytes -= 2 * double(getSizeBytes(link.getType()));
+  return total;
 }
 
 } // namespace vtc

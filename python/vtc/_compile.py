@@ -63,7 +63,7 @@ def compile(
         target: By default the GPU that is present, else the CPU.
         cpu: The processor to generate code for, such as "x86-64-v3"; by default this one.
         virtualize: Which data movement to remove: what pays, none, or all that can go.
-        fusion: How far to fuse on a GPU: within kernels, across them, or across grid barriers.
+        fusion: How far to fuse: within kernels, across them, or also across the barriers of a GPU.
         donate: For inputs, the outputs that overwrite them: by name, by position, or as two
             patterns with one `*` each.
         dims: Values for symbolic dimensions.

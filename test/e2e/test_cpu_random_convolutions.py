@@ -10,8 +10,7 @@ from random import Random
 
 import numpy as np
 import pytest
-from harness import check, make_model, node, normal, onnx_runtime
-from test_cpu_contractions import ints
+from harness import check, ints, make_model, node, normal, onnx_runtime
 from test_symbolic import Artifact
 
 ROUNDS = range(int(os.environ.get("VTC_TEST_ROUNDS", "2")))

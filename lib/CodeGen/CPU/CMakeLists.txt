@@ -1,10 +1,12 @@
 vtc_add_library(VTCCodeGenCPU
   Attention.cpp
+  Bands.cpp
   CodeGen.cpp
   Depthwise.cpp
   DepthwiseChannels.cpp
   DotProducts.cpp
   Elementwise.cpp
+  FuseBands.cpp
   HaloTile.cpp
   LowerToLLVM.cpp
   Matmul.cpp

@@ -4,6 +4,7 @@
 #include "VTC/CodeGen/CPU/Passes.h"
 #include "VTC/CodeGen/Common/EqualKernels.h"
 #include "VTC/CodeGen/Common/Tiling.h"
+#include "VTC/Dialect/VTensor/IR/Bands.h"
 #include "VTC/Dialect/VTensor/IR/InlinedProduct.h"
 #include "VTC/Dialect/VTensor/IR/SmallProduct.h"
 
@@ -63,11 +64,18 @@ static LogicalResult emitKernel(vtensor::KernelOp kernel, SymbolTable &entries,
            << "'" << kernel.getName()
            << "' has attention without a softmax, which only a GPU takes";
   KernelBuilder builder(kernel, entries, host);
-  if (llvm::none_of(getSchedules(kernel.getKind()), [&](Schedule schedule) {
-        return succeeded(schedule(builder));
-      }))
+  if (!vtensor::getLinks(kernel).empty()) {
+    if (failed(emitBands(builder, [&](vtensor::KernelOp part, const Host &own) {
+          return emitKernel(part, entries, own);
+        })))
+      return failure();
+  } else if (llvm::none_of(getSchedules(kernel.getKind()),
+                           [&](Schedule schedule) {
+                             return succeeded(schedule(builder));
+                           })) {
     return kernel.emitOpError()
            << "'" << kernel.getName() << "' fits no CPU schedule";
+  }
   builder.finish();
   return success();
 }

@@ -14,6 +14,7 @@
 #include "MatmulPlan.h"
 #include "VTC/CodeGen/CPU/Passes.h"
 #include "VTC/CodeGen/Common/Repack.h"
+#include "VTC/Dialect/VTensor/IR/Bands.h"
 #include "WinogradPlan.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -90,12 +91,18 @@ static std::optional<PanelLayout> getPanelLayout(const Operand &operand,
   return layout;
 }
 
-static void packWeights(KernelOp kernel, const Host &host) {
-  std::optional<Contraction> contraction = matchContraction(kernel);
+/// `part` is `kernel`, or a part of it for one band. `getOrigin` leads from the
+/// values of the one to those of the other, if there are such.
+static void packWeights(KernelOp kernel, KernelOp part,
+                        llvm::function_ref<Value(Value)> getOrigin,
+                        const Host &host) {
+  std::optional<Contraction> contraction = matchContraction(part);
   if (!contraction)
     return;
   auto isRepackable = [&](Value tensor) {
-    return codegen::isConstantView(kernel, tensor);
+    Value origin = getOrigin(tensor);
+    return origin && origin.getType() == tensor.getType() &&
+           codegen::isConstantView(kernel, origin);
   };
   std::optional<MatmulPlan> requested =
       MatmulPlan::getRequested(kernel, *contraction, host, isRepackable);
@@ -109,7 +116,8 @@ static void packWeights(KernelOp kernel, const Host &host) {
       return;
     if (std::optional<PanelLayout> layout =
             getPanelLayout(operand, columns, depth, vectors * lanes))
-      codegen::repack(contraction->op, operand.tensor, layout->toPanels,
+      codegen::repack(getOrigin(contraction->op.getResult(0)).getDefiningOp(),
+                      getOrigin(operand.tensor), layout->toPanels,
                       layout->fromPanels, "_panels");
   };
   if (std::optional<WinogradPlan> winograd =
@@ -122,7 +130,7 @@ static void packWeights(KernelOp kernel, const Host &host) {
   // What is read once gains too little to be worth keeping twice.
   if (plan.rows.getSize() <= plan.tileRows &&
       !(plan.streamedVectors && isRepackable(plan.vectors.tensor) &&
-        codegen::isOwnedBy(kernel, plan.vectors.tensor)) &&
+        codegen::isOwnedBy(kernel, getOrigin(plan.vectors.tensor))) &&
       (!plan.stagesVectors || plan.vectors.getStride(plan.depth) == 1))
     return;
   // Panels of less than a vector would be mostly padding.
@@ -138,9 +146,20 @@ struct CPUPackWeightsPass : vtc::impl::CPUPackWeightsBase<CPUPackWeightsPass> {
   void runOnOperation() override {
     Host host = Host::get(getOperation(), threads);
     host.isExact = exact;
-    for (KernelOp kernel : llvm::to_vector(getOperation().getOps<KernelOp>()))
-      if (!kernel.getStartup())
-        packWeights(kernel, host);
+    for (KernelOp kernel : llvm::to_vector(getOperation().getOps<KernelOp>())) {
+      if (kernel.getStartup())
+        continue;
+      std::optional<Bands> bands = Bands::split(kernel);
+      if (!bands) {
+        packWeights(kernel, kernel, [](Value value) { return value; }, host);
+        continue;
+      }
+      for (const Bands::Part &part : bands->parts)
+        packWeights(
+            kernel, part.kernel,
+            [&](Value value) { return part.origins.lookup(value); },
+            host.withinTask());
+    }
   }
 };
 } // namespace

@@ -41,7 +41,16 @@ Host Host::get(Operation *op, unsigned threads, unsigned vectorBits) {
   return host;
 }
 
+Host Host::withinTask() const {
+  Host host = *this;
+  host.threads = 1;
+  host.isWithinTask = true;
+  return host;
+}
+
 int64_t Host::getNumTasks(int64_t cycles) const {
+  if (isWithinTask)
+    return 1;
   constexpr int64_t kTasksPerThread = 8;
   constexpr int64_t kMinTaskCycles = 4000;
   int64_t tasks = std::clamp<int64_t>(cycles / kMinTaskCycles, 1,

@@ -46,6 +46,8 @@ struct Host {
   /// How many tasks to cut work of about `cycles` into: several for each
   /// thread, to even out the load, but none too short to be worth handing over.
   int64_t getNumTasks(int64_t cycles) const;
+  /// For work that one task does alone.
+  Host withinTask() const;
 
   int64_t threads;
   int64_t vectorBytes;
@@ -55,6 +57,7 @@ struct Host {
   int64_t l2Bytes;
   /// Whether a result must be the sum of its own products; see `--precision`.
   bool isExact = false;
+  bool isWithinTask = false;
 };
 
 /// Emits the code of one task.
@@ -147,6 +150,12 @@ private:
   /// 1 in the runs that the stages being added are for, and otherwise 0.
   Expr isActive = 1;
 };
+
+/// For a kernel that has links. `emitPart` generates the code of a kernel.
+mlir::LogicalResult
+emitBands(KernelBuilder &kernel,
+          function_ref<mlir::LogicalResult(vtensor::KernelOp, const Host &)>
+              emitPart);
 
 // The schedules. One that declines a kernel fails before it adds a stage and
 // without a diagnostic, and the next in `getSchedules` (CodeGen.cpp) is tried.

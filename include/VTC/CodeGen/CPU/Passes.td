@@ -14,6 +14,21 @@ defvar exactOption =
            "sum every convolution's own products, and never by Winograd's "
            "method">;
 
+def CPUFuseBands : Pass<"vtc-cpu-fuse-bands", "::mlir::func::FuncOp"> {
+  let summary = "join kernels whose intermediates can stay in a core's cache";
+  let description = [{
+    Joins a product with the product or reduction that alone reads its result,
+    if a band of the reader needs only that band of the result: depthwise and
+    pointwise convolutions, the layers of an MLP, or any convolutions over a
+    batch. The result is marked `vtensor.bands`, and gets no buffer. Runs after
+    kernels are formed and before weights are packed.
+    See test/CodeGen/CPU/fuse-bands.mlir.
+  }];
+  let options = [threadsOption];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::tensor::TensorDialect"];
+}
+
 def CPUPackWeights : Pass<"vtc-cpu-pack-weights", "::mlir::func::FuncOp"> {
   let summary = "lay constant operands of contractions out in panels";
   let description = [{

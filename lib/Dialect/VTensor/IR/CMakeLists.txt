@@ -1,4 +1,5 @@
 vtc_add_library(VTCDialect
+  Bands.cpp
   BoundMap.cpp
   Chain.cpp
   Compute.cpp
