@@ -11,13 +11,13 @@ import re
 import statistics
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from cpu import BUILD, vtc
 from plans import choose_options
+from proofs import get_child_seconds
 from random_plans import make_function
 
 MAX_EDGES = 16
@@ -63,7 +63,7 @@ def describe(target: str, search: str, ratios: list[float]) -> str:
 
 
 def time_planning(model: Path, target: str, options: list[str]) -> list[str]:
-    """The edges, the gap, and the seconds of `--vtc-plan`, which gets no donations."""
+    """The edges, the gap, and the processor time of `--vtc-plan`, which gets no donations."""
     with tempfile.TemporaryDirectory() as scratch:
         report = Path(scratch, "report.json")
         vtc("explain", model, "--report", report, f"--target={target}", *options)
@@ -73,9 +73,9 @@ def time_planning(model: Path, target: str, options: list[str]) -> list[str]:
     source = subprocess.check_output(translate) if model.suffix == ".onnx" else model.read_bytes()
     prepared = subprocess.check_output([BUILD / "bin/vtc-opt", "--vtc-prepare"], input=source)
     plan: list[str | Path] = [BUILD / "bin/vtc-opt", f"--vtc-plan=target={target}"]
-    start = time.perf_counter()
+    start = get_child_seconds()
     subprocess.check_output(plan, input=prepared)
-    seconds = time.perf_counter() - start
+    seconds = get_child_seconds() - start
     return [str(selection["edges"]), f"{selection['gap']:.1%}", f"{seconds:.2f}"]
 
 
@@ -85,10 +85,10 @@ def main() -> None:
     parser.add_argument("--graphs", type=int, default=1000, help="for each target")
     parser.add_argument("--nodes", type=int, default=10_000, help="of the large graph")
     arguments = parser.parse_args()
-    targets = ("cpu", "sm_80")
+    targets = ("cpu", "sm_80", "sm_90")
 
     print(HEADING)
-    for target in targets:
+    for target in targets[:2]:
         for search, ratios in compare(arguments.graphs, target).items():
             print(describe(target, search, ratios), flush=True)
 
