@@ -51,14 +51,11 @@ void buildPlanPipeline(OpPassManager &pm, const CompileOptions &options) {
   // repeated work.
   bool isGPU = options.target != "cpu";
   bool fusesProducts = isGPU && options.fusion != "basic";
-  bool goesByTime =
-      options.virtualize == "auto" && options.objective == "latency";
   if (isGPU)
     function.addPass(vtensor::createInlineMasks());
   if (fusesProducts) {
     bool allowsTF32 = !isExact(options);
-    function.addPass(createVetRewrites(
-        {options.target, allowsTF32, /*pinsViews=*/goesByTime}));
+    function.addPass(createVetRewrites({options.target, allowsTF32}));
     function.addPass(vtensor::createInterleaveGates());
     function.addPass(vtensor::createMergeProducts());
     function.addPass(createVetNorms({options.target}));
@@ -69,7 +66,7 @@ void buildPlanPipeline(OpPassManager &pm, const CompileOptions &options) {
   function.addPass(createFindOpportunities());
   function.addPass(createRankOpportunities({options.target, isExact(options)}));
   // Times are no argument where the plan does not go by time.
-  if (goesByTime)
+  if (options.virtualize == "auto" && options.objective == "latency")
     function.addPass(createPinDecisions({options.memoryLimitBytes}));
   function.addPass(createSelectOpportunities(
       {options.target, /*ignoreCost=*/options.virtualize == "all"}));

@@ -25,21 +25,10 @@ struct Rewrite {
   Operation *fused;
 };
 
-/// The price of some kernels, if their rows are read through their view, and if
-/// they are copied first.
-struct Prices {
-  const Estimate &getFaster() const {
-    return copied.us < read.us ? copied : read;
-  }
-
-  Estimate read, copied;
-};
-
 struct VetRewritesPass : impl::VetRewritesBase<VetRewritesPass> {
   using Base::Base;
 
   void runOnOperation() override;
-  void vet(const Rewrite &rewrite, GroupPrices &before, GroupPrices &after);
 };
 
 } // namespace
@@ -54,13 +43,12 @@ static ViewOp getGatheredRows(Operation *product) {
              : nullptr;
 }
 
-/// With the other readers of `rows`, which may be null.
-static Prices getPrices(GroupPrices &groups, SmallVector<Operation *> ops,
-                        ViewOp rows) {
-  if (!rows) {
-    Estimate price = groups.getPrice(ops);
-    return {price, price};
-  }
+/// With the other readers of `rows`, unless that is null. They read through it
+/// or copy it first, whichever is faster.
+static Estimate getPrice(GroupPrices &groups, SmallVector<Operation *> ops,
+                         ViewOp rows) {
+  if (!rows)
+    return groups.getPrice(ops);
   Plan &plan = groups.getPlan();
   ops.push_back(rows);
   for (Steps::Reader reader : plan.getSteps().getReaders(rows))
@@ -68,30 +56,23 @@ static Prices getPrices(GroupPrices &groups, SmallVector<Operation *> ops,
   plan.choose(rows, Choice());
   Estimate copied = groups.getPrice(ops);
   plan.choose(rows, {/*isVirtual=*/true});
-  return {groups.getPrice(ops), copied};
+  Estimate read = groups.getPrice(ops);
+  return copied.us < read.us ? copied : read;
 }
 
-void VetRewritesPass::vet(const Rewrite &rewrite, GroupPrices &before,
-                          GroupPrices &after) {
+static void vet(const Rewrite &rewrite, GroupPrices &before,
+                GroupPrices &after) {
+  Operation *first = rewrite.products.front();
   ViewOp fusedRows = getGatheredRows(rewrite.fused);
-  ViewOp rows = fusedRows ? getGatheredRows(rewrite.products.front()) : nullptr;
-  Estimate apart = getPrices(before, rewrite.products, rows).getFaster();
-  Prices fused = getPrices(after, {rewrite.fused}, fusedRows);
-  StringRef drawback = findDrawback(apart, fused.getFaster());
-  if (drawback.empty()) {
-    // Nesting comes later, once it has beaten its rivals.
-    if (isa<AttentionOp>(rewrite.fused))
-      rewrite.products.front()->setAttr(kFuseAttr,
-                                        UnitAttr::get(&getContext()));
-    return;
-  }
-  if (pinsViews && rows && findDrawback(apart, fused.copied).empty())
-    rows->setAttr(kPinnedAttr,
-                  StringAttr::get(&getContext(),
-                                  "each block of a merged product would look "
-                                  "it up again, and so request more bytes"));
-  else
-    keepApart(rewrite.products.front(), drawback);
+  ViewOp rows = fusedRows ? getGatheredRows(first) : nullptr;
+  StringRef drawback =
+      findDrawback(getPrice(before, rewrite.products, rows),
+                   getPrice(after, {rewrite.fused}, fusedRows));
+  if (!drawback.empty())
+    return keepApart(first, drawback);
+  // Nesting comes later, once it has beaten its rivals.
+  if (isa<AttentionOp>(rewrite.fused))
+    first->setAttr(kFuseAttr, UnitAttr::get(first->getContext()));
 }
 
 void VetRewritesPass::runOnOperation() {

@@ -140,7 +140,7 @@ def test_an_image_that_is_padded_with_ones_is_stored():
     assert count_kernels(model, [x], target="sm_80") == (2, 2)
 
 
-def test_looked_up_rows_get_a_buffer_before_a_wide_merged_product():
+def test_a_merged_product_looks_its_rows_up_in_few_blocks():
     nodes = [node("Gather", f"table{i} id{i}", f"field{i}") for i in range(8)]
     nodes += [node("Concat", " ".join(f"field{i}" for i in range(8)), "x", axis=1)]
     nodes += [node("MatMul", f"x w{i}", f"y{i}") for i in range(8)]
@@ -150,7 +150,7 @@ def test_looked_up_rows_get_a_buffer_before_a_wide_merged_product():
     model = make_model(nodes, inputs, [f"y{i}" for i in range(8)], weights)
     basic = run(model, inputs, target="sm_80", flags=["--fusion=basic"])
     fused = check(model, inputs, target="sm_80")
-    assert fused.kinds == ["copy", "matmul"]
+    assert fused.kinds == ["matmul"]
     assert count_requested_bytes(fused.report) <= count_requested_bytes(basic.report)
 
 

@@ -256,5 +256,6 @@ def test_too_little_shared_memory_names_the_way_out(tmp_path):
     nodes = [*rms_norm("x", "n"), node("MatMul", "n w", "y")]
     model = make_model(nodes, {"x": normal(4, 64)}, ["y"], {"last": [-1], "w": normal(64, 128)})
     command = ["compile", save_model(model, tmp_path), "--target=sm_80", "--shared-memory=2048"]
+    command += ["-o", tmp_path / "model.vtc"]
     assert "or use --fusion basic" in vtc(*command, status=1).stderr
     vtc(*command, "--fusion=basic")

@@ -15,6 +15,10 @@
 namespace vtc::hardware {
 
 struct StreamShape {
+  /// What a lookup adds to `rowElementBytes` in a merged product. Apart, its
+  /// products could have shared one copy of their rows.
+  static constexpr int64_t kIndexBytes = 8;
+
   int64_t rows, columns, depth, elementBytes;
   /// Whether the matrix is contiguous along its depth.
   bool isAlongDepth;

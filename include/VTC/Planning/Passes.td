@@ -26,9 +26,7 @@ def VetRewrites : PlanningPass<"vtc-vet-rewrites"> {
   }];
   let options = [
     targetOption,
-    Option<"allowsTF32", "tf32", "bool", "true", "as for --vtc-nest-products">,
-    Option<"pinsViews", "pin-views", "bool", "true",
-           "whether looked-up rows may be given a buffer, to save a merge">];
+    Option<"allowsTF32", "tf32", "bool", "true", "as for --vtc-nest-products">];
 }
 
 def VetNorms : PlanningPass<"vtc-vet-norms"> {

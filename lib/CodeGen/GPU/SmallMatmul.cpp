@@ -117,10 +117,16 @@ SmallMatmul::SmallMatmul(GPUEmitter &e, const Product &product)
 }
 
 int64_t SmallMatmul::countRowElementBytes() const {
-  if (!lhs.hasPrologue)
-    return vtensor::getElementBytes(product.element);
-  Domain loops(Coords{product.batchEnd, lhs.indexEnd, lhs.kEnd});
-  return countMovingBytes(Footprint::ofValue(loops, lhs.tensor, lhs.coords), 2);
+  auto getFootprint = [&](const Product::Operand &operand) {
+    Domain loops(Coords{product.batchEnd, operand.indexEnd, operand.kEnd});
+    return Footprint::ofValue(loops, operand.tensor, operand.coords);
+  };
+  Footprint rows = getFootprint(lhs);
+  int64_t bytes = lhs.hasPrologue ? countMovingBytes(rows, 2)
+                                  : vtensor::getElementBytes(product.element);
+  if (rows.hasLookup() && getFootprint(rhs).getAccesses().size() > 1)
+    bytes += hardware::StreamShape::kIndexBytes;
+  return bytes;
 }
 
 /// One vector for each index of the thread's span across the vectors.

@@ -183,11 +183,16 @@ static Tiling getStreamingTiling(const Target &target, const Product &product,
     int64_t inlinedBytes = 0;
     for (const Nest &nest : inlined)
       inlinedBytes += int64_t(nest.countPoints()) * countMovingBytes(nest);
-    tile = plain.widen(
-        {few, many, product.depth, rows.elementBytes, isAlongDepth,
-         product.span,
-         rows.operations > 0 ? countMovingBytes(rows) : rows.elementBytes,
-         inlinedBytes, countCores(target)});
+    int64_t rowBytes =
+        rows.operations > 0 ? countMovingBytes(rows) : rows.elementBytes;
+    if (matrix.accesses.size() > 1 &&
+        llvm::any_of(rows.accesses, [](const Access &access) {
+          return access.kind == Access::Kind::Lookup;
+        }))
+      rowBytes += hardware::StreamShape::kIndexBytes;
+    tile =
+        plain.widen({few, many, product.depth, rows.elementBytes, isAlongDepth,
+                     product.span, rowBytes, inlinedBytes, countCores(target)});
   }
   auto getImbalance = [&](const StreamTiling &each) {
     int64_t blocks = each.countTiles(many, /*span=*/1) * each.parts;
