@@ -8,22 +8,10 @@
 #include "VTC/Dialect/VTensor/IR/Bands.h"
 #include "Schedule.h"
 
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-
 using namespace mlir;
 using namespace vtc;
 using namespace vtc::cpu;
 using namespace vtc::vtensor;
-
-/// An array of `values`, each of eight bytes.
-static Value makeTable(Stage &stage, ArrayRef<Value> values) {
-  Value table = stage.allocateThreadScratch(8 * std::ssize(values));
-  for (auto [index, value] : llvm::enumerate(values))
-    stage.create<LLVM::StoreOp>(
-        value, stage.getPointer(table, stage.getBuilder().getI64Type(),
-                                int64_t(index)));
-  return table;
-}
 
 static void emitBand(Stage &stage, const Bands &bands, const Expr &band) {
   int64_t sharedBytes = 0, ownBytes = 0;
@@ -36,7 +24,6 @@ static void emitBand(Stage &stage, const Bands &bands, const Expr &band) {
   }
   Value shared = stage.allocateThreadScratch(sharedBytes);
   Value own = stage.allocateThreadScratch(ownBytes);
-  Value symbols = makeTable(stage, stage.emit(band));
 
   DenseMap<Value, Value> links;
   for (const Bands::Part &part : bands.parts) {
@@ -52,15 +39,10 @@ static void emitBand(Stage &stage, const Bands &bands, const Expr &band) {
                 : stage.allocateThreadScratch(getSizeBytes(argument.getType()));
       pointers.push_back(link);
     }
-    pointers.append({shared, stage.getState(), symbols});
-    Value table = makeTable(stage, pointers);
+    Value arguments = stage.makeArguments(pointers, shared, band);
     for (StageAttr each : kernel.getStages()->getAsRange<StageAttr>())
-      stage.forEach(each.getGridSizes().front(), [&](Expr task) {
-        stage
-            .create<LLVM::CallOp>(TypeRange(), each.getEntry(),
-                                  ValueRange{table, stage.emit(task), own})
-            .setNoInline(true);
-      });
+      stage.forEach(each.getGridSizes().front(),
+                    [&](Expr task) { stage.call(each, arguments, task, own); });
   }
 }
 

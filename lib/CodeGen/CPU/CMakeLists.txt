@@ -14,6 +14,7 @@ vtc_add_library(VTCCodeGenCPU
   MatmulPrefetch.cpp
   MatmulTiling.cpp
   Operand.cpp
+  Origins.cpp
   PackWeights.cpp
   Patch.cpp
   Prefetch.cpp

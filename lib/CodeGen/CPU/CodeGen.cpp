@@ -1,6 +1,6 @@
 //===- CodeGen.cpp - Choose a schedule for each kernel --------------------===//
 
-#include "Schedule.h"
+#include "Origins.h"
 #include "VTC/CodeGen/CPU/Passes.h"
 #include "VTC/CodeGen/Common/EqualKernels.h"
 #include "VTC/CodeGen/Common/Tiling.h"
@@ -81,6 +81,42 @@ static LogicalResult emitKernel(vtensor::KernelOp kernel, SymbolTable &entries,
 }
 
 namespace {
+/// Emits each distinct kernel once.
+class Generator {
+public:
+  Generator(SymbolTable &entries, const Host &host)
+      : entries(entries), host(host) {}
+
+  LogicalResult generate(vtensor::KernelOp kernel) {
+    vtensor::KernelOp twin = equalKernels.findOrInsert(kernel);
+    if (twin) {
+      kernel.setStagesAttr(twin.getStagesAttr());
+      kernel.setScratchBytesAttr(twin.getScratchBytesAttr());
+    } else if (std::optional<AtOrigins> moved = AtOrigins::get(kernel)) {
+      twin = equalKernels.findOrInsert(*moved->copy);
+      if (!twin) {
+        twin = *copies.emplace_back(std::move(moved->copy));
+        if (failed(emitKernel(twin, entries, host)))
+          return failure();
+      }
+      KernelBuilder builder(kernel, entries, host);
+      moved->addCalls(builder, twin);
+      builder.finish();
+    } else if (failed(emitKernel(kernel, entries, host))) {
+      return failure();
+    }
+    codegen::finishTilingRequest(kernel, twin);
+    return success();
+  }
+
+private:
+  SymbolTable &entries;
+  const Host &host;
+  codegen::EqualKernels equalKernels;
+  /// Those that `equalKernels` knows.
+  std::vector<OwningOpRef<vtensor::KernelOp>> copies;
+};
+
 struct CPUCodeGenPass : vtc::impl::CPUCodeGenBase<CPUCodeGenPass> {
   using Base::Base;
 
@@ -103,17 +139,10 @@ struct CPUCodeGenPass : vtc::impl::CPUCodeGenBase<CPUCodeGenPass> {
         ModuleOp::create(builder, module.getLoc(), kCPUModuleName));
     Host host = Host::get(module, threads, vectorBits);
     host.isExact = exact;
-    codegen::EqualKernels equalKernels;
-    for (vtensor::KernelOp kernel : kernels) {
-      vtensor::KernelOp twin = equalKernels.findOrInsert(kernel);
-      if (twin) {
-        kernel.setStagesAttr(twin.getStagesAttr());
-        kernel.setScratchBytesAttr(twin.getScratchBytesAttr());
-      } else if (failed(emitKernel(kernel, entries, host))) {
+    Generator generator(entries, host);
+    for (vtensor::KernelOp kernel : kernels)
+      if (failed(generator.generate(kernel)))
         return signalPassFailure();
-      }
-      codegen::finishTilingRequest(kernel, twin);
-    }
   }
 };
 } // namespace

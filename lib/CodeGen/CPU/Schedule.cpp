@@ -93,6 +93,31 @@ Value Stage::getSharedScratch(const Expr &offsetBytes) {
   return getPointer(getScratch(), getBuilder().getI8Type(), offsetBytes);
 }
 
+Value Stage::makeArguments(ArrayRef<Value> buffers, Value sharedScratch,
+                           ArrayRef<Expr> symbols) {
+  Type word = getBuilder().getI64Type();
+  auto makeArray = [&](ArrayRef<Value> words) {
+    Value array = allocateThreadScratch(8 * std::ssize(words));
+    for (auto [index, value] : llvm::enumerate(words))
+      create<LLVM::StoreOp>(value, getPointer(array, word, int64_t(index)));
+    return array;
+  };
+  SmallVector<Value> pointers(buffers);
+  pointers.append(
+      {sharedScratch, getState(),
+       makeArray(llvm::map_to_vector(
+           symbols, [&](const Expr &symbol) { return emit(symbol, word); }))});
+  return makeArray(pointers);
+}
+
+void Stage::call(vtensor::StageAttr callee, Value arguments, const Expr &task,
+                 Value scratch) {
+  Value number = emit(task, getBuilder().getI64Type());
+  create<LLVM::CallOp>(TypeRange(), callee.getEntry(),
+                       ValueRange{arguments, number, scratch})
+      .setNoInline(true);
+}
+
 void Stage::exchange(Value &low, Value &high, int64_t distance) {
   int64_t size = cast<VectorType>(low.getType()).getNumElements();
   SmallVector<int64_t> lowMask, highMask;

@@ -83,6 +83,13 @@ public:
   /// A pointer to what `KernelBuilder::allocateSharedScratch` returned.
   mlir::Value getSharedScratch(const Expr &offsetBytes);
 
+  /// The first argument of another kernel's entry, in the task's own memory.
+  mlir::Value makeArguments(ArrayRef<mlir::Value> buffers,
+                            mlir::Value sharedScratch, ArrayRef<Expr> symbols);
+  /// Runs one task of `callee`, with `scratch` as its thread's memory.
+  void call(vtensor::StageAttr callee, mlir::Value arguments, const Expr &task,
+            mlir::Value scratch);
+
   /// Covers [0, extent) with a loop of full f32 vectors and then ever narrower
   /// ones. `body` gets the index of each lane.
   void forEachVector(int64_t extent, function_ref<void(Expr, Lanes)> body);
