@@ -265,3 +265,13 @@ def test_infinities_stay_in_their_own_row_and_column():
     a[6, 20], b[20, 18] = np.inf, np.inf
     nodes = [node("MatMul", "a b", "y"), node("Gemm", "a t", "z", transB=1)]
     verify(nodes, {"a": a, "t": b.T.copy()}, ["y", "z"], {"b": b})
+
+
+def test_the_steps_of_a_recurrence_are_two_kernels_that_read_no_older_step():
+    """Their rows differ, and each step's code is called with its own offsets."""
+    steps, width = 12, 48
+    weights = {"w": normal(1, 4 * width, 20, seed=1) / 4, "r": normal(1, 4 * width, width) / 4}
+    nodes = [node("LSTM", "x w r", "y", hidden_size=width)]
+    result = verify(nodes, {"x": normal(steps, 1, 20)}, ["y"], weights)
+    assert len(result.kinds) == 2 * steps
+    assert max(len(kernel["readers"]) for kernel in result.report["kernels"][2::2]) == 1

@@ -72,6 +72,7 @@ private:
   void computeLookupsEarly(UpdateOp update);
 
   Group &start(Operation *op, KernelKind kind, unsigned position);
+  Operation *findState(linalg::GenericOp op) const;
   void giveKernel(linalg::GenericOp op, Group *consumer);
   bool deservesKernel(linalg::GenericOp op, const Demand &demand,
                       Group *consumer);
@@ -290,10 +291,40 @@ void Grouper::visitMovement(Operation *op) {
         position);
 }
 
+/// A costly floating op that `op` reads element by element, and that later work
+/// needs too, such as the cell of an LSTM. It is better stored beside `op` than
+/// computed again, from ever earlier steps.
+Operation *Grouper::findState(linalg::GenericOp op) const {
+  Domain shape = getDomain(op.getResult(0));
+  Coords identity = shape.simplify(getIdentityCoords(shape.getRank()));
+  SetVector<Operation *> work;
+  work.insert(op);
+  for (size_t next = 0; next < work.size(); ++next) {
+    auto reader = cast<linalg::GenericOp>(work[next]);
+    for (OpOperand *input : reader.getDpsInputOperands()) {
+      Operation *producer = input->get().getDefiningOp();
+      auto found = floating.find(producer);
+      if (found == floating.end() || found->second.cost <= kCheapCost ||
+          found->second.demanded > 0 || getDomain(input->get()) != shape ||
+          shape.simplify(getCoords(reader.getMatchingIndexingMap(input))) !=
+              identity)
+        continue;
+      if (llvm::any_of(producer->getUsers(), [&](Operation *user) {
+            return op->isBeforeInBlock(user);
+          }))
+        return producer;
+      work.insert(producer);
+    }
+  }
+  return nullptr;
+}
+
 /// Moves the floating `op` to a group that runs before `consumer`, or last.
 void Grouper::giveKernel(linalg::GenericOp op, Group *consumer) {
   floating.erase(op);
   demands.pinned.insert(op);
+  if (Operation *state = findState(op))
+    giveKernel(cast<linalg::GenericOp>(state), consumer);
   unsigned position = consumer ? consumer->position : getEnd();
   Domain shape = getDomain(op.getResult(0));
   Coords identity = getIdentityCoords(shape.getRank());
