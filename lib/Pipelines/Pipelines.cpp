@@ -108,7 +108,7 @@ void buildGPUCodeGenPipeline(OpPassManager &pm, const CompileOptions &options) {
       {options.target, options.precision, options.sharedMemoryBytes}));
   if (options.fusion != "basic")
     pm.addPass(createChainKernels(
-        {/*onRequest=*/options.fusion == "global", options.sharedMemoryBytes}));
+        {options.sharedMemoryBytes, /*onRequest=*/options.fusion == "global"}));
   if (options.dependentLaunch)
     pm.addPass(createDependentLaunch());
   if (options.sharesLaunches)

@@ -64,11 +64,11 @@ def ChainKernels : Pass<"vtc-chain-kernels", "::mlir::ModuleOp"> {
     See `test/CodeGen/GPU/chain-kernels.mlir`.
   }];
   let options = [
-    Option<"onRequest", "on-request", "bool", "false",
-           "form only the chains that `vtensor.requested_chains` lists">,
     Option<"sharedMemoryBytes", "shared-memory-bytes", "int64_t", "0",
            "shared memory that a block may use; 0 means what every card of the "
-           "target has">
+           "target has">,
+    Option<"onRequest", "on-request", "bool", "false",
+           "form only the chains that `vtensor.requested_chains` lists">
   ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect",

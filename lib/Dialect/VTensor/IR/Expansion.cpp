@@ -75,9 +75,26 @@ Matched<Expansion> Expansion::match(const Contraction &pointwise,
   if (dependsOn(weightCoords, rank - 1) || dependsOn(weightCoords, rank - 2) ||
       loops[3].getCoefficient(rank - 1) != 1)
     return Obstacle{"the image is read through more than a zero padding"};
-  return Expansion{pointwise,
-                   domain.simplify(substitute(pointwise.lhsCoords, loops)),
-                   weightCoords, depth};
+  return Expansion{
+      pointwise,    domain.simplify(substitute(pointwise.lhsCoords, loops)),
+      weightCoords, depth,
+      stride,       taps};
+}
+
+bool Expansion::isWorthwhile(int64_t epilogueCost) const {
+  // For each cycle of a whole A100.
+  constexpr double kOperations = 108 * 64, kL2Bytes = 108 * 32;
+  constexpr double kLaunchCycles = 4000;
+  int64_t rows = countRows(stride, taps);
+  double halo = double((rows - 1) * stride + taps) / double(rows * stride);
+  double work = double(depth) * halo + double(epilogueCost) * (halo - 1);
+  // In elements, for each of the wide image: two, against the repeated loads.
+  double saved = 2 + double(depth) / double(pointwise.extents[1]) -
+                 double(depth) * halo / kChannels;
+  double bytes = saved * double(getElementBytes(pointwise.lhs.getType()));
+  auto elements =
+      double(ShapedType::getNumElements(getShape(pointwise.op->getResult(0))));
+  return elements * (work / kOperations - bytes / kL2Bytes) < kLaunchCycles;
 }
 
 } // namespace vtc::vtensor

@@ -29,10 +29,17 @@ struct Expansion {
   static Matched<Expansion> match(const Contraction &pointwise,
                                   const Contraction &depthwise);
 
+  /// A rule of thumb for an A100, for callers without the cost model by which
+  /// `--vtc-choose-fusions` decides. `epilogueCost` is the work on each element
+  /// of the wide image, in additions.
+  bool isWorthwhile(int64_t epilogueCost) const;
+
   Contraction pointwise;
   /// Of its operands, over the padded image's dimensions and a narrow channel.
   Coords inputCoords, weightCoords;
   int64_t depth;
+  /// Of the depthwise convolution, from row to row.
+  int64_t stride, taps;
 };
 
 } // namespace vtc::vtensor

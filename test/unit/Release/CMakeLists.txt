@@ -1,0 +1,1 @@
+vtc_add_unit_test(ReleaseTests ReleaseTest.cpp LINK VTCCodeGenGPU)
