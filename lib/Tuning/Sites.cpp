@@ -6,6 +6,7 @@
 #include "Keys.h"
 
 #include "VTC/CodeGen/Common/Tiling.h"
+#include "VTC/Dialect/VTensor/IR/Bands.h"
 #include "VTC/Dialect/VTensor/IR/Chain.h"
 
 using namespace mlir;
@@ -43,6 +44,8 @@ static Site getSite(KernelOp kernel) {
   Site site;
   if (auto key = kernel->getAttrOfType<StringAttr>(kKeyAttr))
     site.key = key.str();
+  else if (!getLinks(kernel).empty()) // It was joined after keys were given.
+    site.key = getKey(kernel);
   auto node = kernel.getLoc()->findInstanceOf<NameLoc>();
   site.about =
       node ? node.getName().str() : stringifyKernelKind(kernel.getKind()).str();

@@ -275,6 +275,23 @@ def test_tuning_on_the_cpu_ends_and_is_not_repeated(tmp_path):
     assert (tmp_path / "record.json").read_bytes() == before
 
 
+def test_kernels_that_run_in_bands_are_told_apart(machines, tmp_path):
+    """A decision is judged by the times of the kernels whose keys it changes."""
+    nodes, inputs, weights = [], {}, {}
+    for name, channels in (("a", 64), ("b", 80)):
+        inputs[name] = normal(1, channels, 64, 64)
+        weights[f"{name}_filter"] = normal(channels, 1, 3, 3)
+        weights[f"{name}_mixer"] = normal(8, channels, 1, 1)
+        nodes += [
+            node("Conv", f"{name} {name}_filter", f"{name}_wide", group=channels, pads=[1] * 4),
+            node("Conv", f"{name}_wide {name}_mixer", f"{name}_out"),
+        ]
+    model = make_model(nodes, inputs, ["a_out", "b_out"], weights)
+    flags = [*write_record(tmp_path, machines["cpu"] | {"threads": 2}, {})[2:], "--threads=2"]
+    kernels = compile_model(model, flags=flags).report["kernels"]
+    assert len(kernels) == len({kernel["key"] for kernel in kernels} - {""}) == 2
+
+
 def test_a_budget_that_runs_out_leaves_a_good_record(tmp_path):
     model, inputs = products(np.float32)
     report, process = tune(model, tmp_path, "--budget", "1")
