@@ -310,7 +310,9 @@ Operation *Grouper::findState(linalg::GenericOp op) const {
               identity)
         continue;
       if (llvm::any_of(producer->getUsers(), [&](Operation *user) {
-            return op->isBeforeInBlock(user);
+            // A body may extract elements.
+            return op->isBeforeInBlock(
+                op->getBlock()->findAncestorOpInBlock(*user));
           }))
         return producer;
       work.insert(producer);
