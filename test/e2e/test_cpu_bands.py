@@ -132,6 +132,12 @@ def test_each_image_of_a_batch_goes_through_all_windows():
     assert case.count_kernels([case.convolve(x, 24, 8, 3)]) == [1, 2]
 
 
+def test_filters_are_not_cut_into_bands():
+    case = Chains()
+    x = case.convolve(case.input(1, 3, 96, 96), 3, 64, 3)
+    assert case.count_kernels([case.add("MaxPool", x, kernel_shape=[3, 3])]) == [2, 2]
+
+
 @pytest.mark.parametrize("obstacle", ["output", "window", "flip"])
 def test_what_another_band_needs_stays_in_memory(obstacle):
     case = Chains()

@@ -140,9 +140,15 @@ static bool areWideEnough(const Bands &bands, const Host &host) {
                       LoopGroup(*product, product->kDims).dims.size() > 1;
     if (product->getSize(product->mDims) < (hasWindows ? 8 : 1) * kMinRows)
       return false;
-    Value weight = part.origins.lookup(product->rhs);
-    if (weight && weight.getType() == product->rhs.getType())
-      weightBytes += getSizeBytes(weight.getType());
+    auto isWhole = [&](Value operand) {
+      Value origin = part.origins.lookup(operand);
+      return origin && origin.getType() == operand.getType();
+    };
+    // Bands of filters would each stage the whole image.
+    if (isWhole(product->lhs))
+      return false;
+    if (isWhole(product->rhs))
+      weightBytes += getSizeBytes(product->rhs.getType());
   }
   return weightBytes <= 2 * host.l2Bytes;
 }

@@ -39,9 +39,9 @@ SmallVector<Trickle, 2> MatmulEmitter::getTrickles(const Tile &tile,
         tile.vector + next.floorDiv(end) * (plan.blockX / lanes.count);
     add(plan.vectors, atColumns(vector, {}).with(plan.depth, next.mod(end)),
         tileWidth, tile.row.floorDiv(plan.tileRows),
-        plan.blockRows / plan.tileRows);
+        divideCeilSigned(std::min(plan.blockRows, plan.rows.getSize()), plan.tileRows));
   }
-  if (plan.prefetchesScalars && !plan.scalarRun) {
+  if (plan.prefetchesScalars && plan.hasStreamingScalars()) {
     Expr pass = tile.vector.floorDiv(plan.tileVectors);
     int64_t numPasses = divideCeilSigned(plan.blockY * plan.blockX, tileWidth);
     auto atRow = [&](const Expr &row) {
@@ -60,8 +60,11 @@ SmallVector<Trickle, 2> MatmulEmitter::getTrickles(const Tile &tile,
     LoopPoint last =
         corner.with(plan.rows, rows.start + tile.row + plan.tileRows - 1)
             .with(plan.depth, depth.start + Trickle::kStepsAhead);
-    if (Value address = getAddress(plan.scalars, last))
+    if (Value address = getAddress(plan.scalars, last)) {
       trickles.push_back(Trickle::getStrided(address, 4 * plan.scalarStride));
+      if (plan.prefetchesScalars)
+        trickles.push_back(trickles.back().getNextColumn(stage));
+    }
   }
   if (int64_t taps = plan.getNumTaps(); shared)
     trickles.append(shared->fetchAhead(

@@ -37,10 +37,14 @@ Trickle Trickle::get(Stage &stage, Value first, int64_t bytes, const Expr &pass,
   return {advance(stage, first, pass * numSteps * stepBytes), stepBytes};
 }
 
+Trickle Trickle::getNextColumn(Stage &stage) const {
+  return {advance(stage, first, kCacheLineBytes), stepBytes, isStrided};
+}
+
 void Trickle::emitStep(Stage &stage, const Expr &step) const {
   if (isStrided) {
     stage.create<LLVM::Prefetch>(advance(stage, first, step * stepBytes),
-                                 /*rw=*/0, /*hint=*/3, /*cache=*/1);
+                                 /*rw=*/0, /*hint=*/isNear ? 3 : 2, /*cache=*/1);
     return;
   }
   for (int64_t bytes = 0; bytes < stepBytes; bytes += kCacheLineBytes)

@@ -33,14 +33,16 @@ struct Trickle {
   static constexpr int64_t kStepsAhead = 8;
   /// One line at each step, into the first-level cache.
   static Trickle getStrided(mlir::Value first, int64_t stepBytes) {
-    return {first, stepBytes, /*isStrided=*/true};
+    return {first, stepBytes, /*isStrided=*/true, /*isNear=*/true};
   }
+  /// The lines after those of a strided trickle, which a later tile needs.
+  Trickle getNextColumn(Stage &stage) const;
 
   void emitStep(Stage &stage, const Expr &step) const;
 
   mlir::Value first;
   int64_t stepBytes = 0;
-  bool isStrided = false;
+  bool isStrided = false, isNear = false;
 };
 
 } // namespace vtc::cpu
