@@ -5,6 +5,8 @@
 #include "VTC/Dialect/VTensor/IR/Slots.h"
 #include "VTC/Planning/Buffers.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
 #include <numeric>
 
 using namespace mlir;
@@ -72,20 +74,62 @@ SmallVector<int64_t> countLiveBytes(func::FuncOp function) {
   return live;
 }
 
+/// The points of `map` in a typical run whose piece `isCounted`. If that takes
+/// too long to tell, or depends on a lookup, all points.
+static int64_t countPoints(const IndexMap &map, const Symbols &symbols,
+                           function_ref<bool(const Piece &)> isCounted) {
+  constexpr int64_t kMaxVisited = 1 << 16;
+  int64_t all = symbols.estimate(getVolume(map.getDomain()));
+  SmallVector<int64_t> shape = symbols.estimate(map.getDomain());
+  // Only the dimensions that a guard names are walked.
+  SmallVector<int64_t> box(shape.size(), 1);
+  SmallVector<Piece, 2> pieces(map.getPieces());
+  for (Piece &piece : pieces) {
+    for (Expr &condition : piece.guard) {
+      if (condition.hasLookup())
+        return all;
+      condition = symbols.specialize(condition);
+      for (auto [dim, extent] : llvm::enumerate(shape))
+        if (condition.dependsOn(dim))
+          box[dim] = extent;
+    }
+  }
+  if (all <= 0 || llvm::product_of(box, 1.0) > kMaxVisited)
+    return all;
+
+  int64_t visited = llvm::product_of(box), hits = 0;
+  SmallVector<int64_t> strides = computeStrides(box);
+  for (int64_t index : llvm::seq(visited)) {
+    SmallVector<int64_t> point = mlir::delinearize(index, strides);
+    hits += isCounted(*llvm::find_if(pieces, [&](const Piece &piece) {
+      return llvm::all_of(piece.guard, [&](const Expr &condition) {
+        return condition.evaluate({point}).value_or(0) >= 0;
+      });
+    }));
+  }
+  return all / visited * hits;
+}
+
 /// `buffer` is an argument of a kernel's body.
 static int64_t countUsedBytes(Value buffer, const Symbols &symbols) {
-  auto countElements = [&](Value tensor) {
-    return symbols.estimate(getVolume(getDomain(tensor)));
+  int64_t size = symbols.estimate(getVolume(getDomain(buffer))), elements = 0;
+  auto countThrough = [&](const BoundMap &bound, Value stored) {
+    return countPoints(bound.map, symbols, [&](const Piece &piece) {
+      return llvm::is_contained(bound.lookups, buffer) ||
+             (piece.isSource() &&
+              (bound.sources[piece.source] == buffer || stored == buffer));
+    });
   };
-  int64_t elements = 0;
-  for (Operation *user : buffer.getUsers()) {
-    auto store = dyn_cast<StoreOp>(user);
-    elements += countElements(store               ? store.getValue()
-                              : isa<ViewOp>(user) ? user->getResult(0)
-                                                  : buffer);
+  for (Operation *user :
+       SetVector<Operation *>(llvm::from_range, buffer.getUsers())) {
+    if (auto store = dyn_cast<StoreOp>(user))
+      elements += countThrough(store.getBoundMap(), store.getValue());
+    else if (auto view = dyn_cast<ViewOp>(user))
+      elements += countThrough(view.getBoundMap(), Value());
+    else
+      elements += size;
   }
-  return std::min(elements, countElements(buffer)) *
-         getElementBytes(buffer.getType());
+  return std::min(elements, size) * getElementBytes(buffer.getType());
 }
 
 int64_t countIntermediateTraffic(func::FuncOp function) {
