@@ -72,6 +72,19 @@ def test_basic_gives_a_norm_and_each_product_a_kernel():
     assert check(model, [x], target="sm_80").kinds == ["matmul"]
 
 
+def test_traffic_counts_only_the_points_of_a_map_that_reach_a_buffer():
+    # Of 72 sums, 8 go to each end of a buffer of 64, whose middle another kernel fills.
+    nodes = [node("MatMul", "x w", "p"), node("Split", "p sizes", "a b c", axis=1)]
+    nodes += [node("Tanh", "a", "s"), node("Relu", "b", "z"), node("Sigmoid", "c", "t")]
+    nodes += [node("Softmax", "u", "m"), node("Concat", "s m t", "row", axis=1)]
+    nodes += [node("Softmax", "row", "y")]
+    inputs = {"x": normal(1, 32), "u": normal(1, 48)}
+    model = make_model(nodes, inputs, ["y", "z"], {"w": normal(32, 72), "sizes": [8, 56, 8]})
+    for mode in ("auto", "all"):
+        report = check(model, inputs, target="sm_80", virtualize=mode).report
+        assert report["intermediate_traffic_bytes"] == 2 * 64 * 4
+
+
 def count_kernels(model, inputs, **options):
     """Checks the model under `global`, and returns its kernels under `basic` and `global`."""
     basic = compile_model(model, target=options["target"], flags=["--fusion=basic"])
@@ -138,6 +151,55 @@ def test_an_image_that_is_padded_with_ones_is_stored():
     x = normal(1, 8, 6, 8)
     model = make_model(nodes, {"x": x}, ["y"], weights)
     assert count_kernels(model, [x], target="sm_80") == (2, 2)
+
+
+def make_mixture(tasks, rows=70, gate="logits{}"):
+    """Each task weighs the same experts with a softmax of its own, and has a tower."""
+    inputs, nodes = {"x": normal(rows, 8)}, [node("Softmax", "x", "experts", axis=0)]
+    inputs |= {f"logits{task}": normal(1, 8, seed=task) for task in range(tasks)}
+    for task in range(tasks):
+        nodes += [node("Softmax", gate.format(task), f"gate{task}")]
+        nodes += [node("Mul", f"experts gate{task}", f"weighed{task}")]
+        nodes += [node("ReduceSum", f"weighed{task} axes", f"mixed{task}", keepdims=0)]
+        nodes += [node("MatMul", f"mixed{task} tower", f"y{task}")]
+        nodes += [node("Add", f"y{task} logits{task}", f"after{task + 1}")]
+    nodes.insert(0, node("Identity", "logits0", "after0"))
+    weights = {"axes": [1], "tower": normal(rows, 8)}
+    return make_model(nodes, inputs, [f"y{task}" for task in range(tasks)], weights), inputs
+
+
+@pytest.mark.parametrize(("tasks", "saved"), [(3, 2), (6, 4)])
+def test_reductions_of_one_tensor_share_its_loads(tasks, saved):
+    model, inputs = make_mixture(tasks)
+    basic = run(model, inputs, target="sm_80", flags=["--fusion=basic"])
+    joined = check(model, inputs, target="sm_80", flags=["--prove"])
+    assert len(basic.kinds) - len(joined.kinds) == saved
+    traffic = [each.report["intermediate_traffic_bytes"] for each in (basic, joined)]
+    reads = [each.report["simulated"]["global_read_bytes"] for each in (basic, joined)]
+    assert traffic[0] - traffic[1] == saved * inputs["x"].nbytes <= reads[0] - reads[1]
+
+
+def test_a_reduction_that_waits_for_another_stays_behind_it():
+    model, inputs = make_mixture(3, gate="after{}")
+    before, after = count_kernels(model, inputs, target="sm_80")
+    assert before == after
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes", "dtype"),
+    [
+        ((2, 9, 7, 5), [2, 3], np.float16),
+        ((3, 50, 13), [1], np.float32),
+        ((5, 70000), [1], np.float32),
+    ],
+)
+def test_a_mean_and_the_extremes_are_one_kernel(shape, axes, dtype):
+    nodes = [node(f"Reduce{name}", "x axes", name) for name in ("Mean", "Max", "Min")]
+    x = normal(*shape, dtype=dtype)
+    model = make_model(
+        [*nodes, node("Tanh", "Max", "y")], {"x": x}, ["Mean", "y", "Min"], {"axes": axes}
+    )
+    assert count_kernels(model, [x], target="sm_80") == (3, 1)
 
 
 def test_a_merged_product_looks_its_rows_up_in_few_blocks():

@@ -10,6 +10,7 @@ vtc_add_library(VTCTransforms
   Groups.cpp
   InlineMasks.cpp
   InterleaveGates.cpp
+  JoinReductions.cpp
   Layout.cpp
   ListMovement.cpp
   LoadPlan.cpp

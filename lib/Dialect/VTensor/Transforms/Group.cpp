@@ -45,8 +45,10 @@ SmallVector<Fusion> formGroups(func::FuncOp function, bool fusesProducts) {
   Groups groups;
   Demands demands = placeOps(function, fusesProducts, groups);
   SmallVector<Fusion> fusions;
-  if (fusesProducts)
+  if (fusesProducts) {
     fusions = fuseGroups(groups);
+    joinReductions(groups, fusions);
+  }
   annotateGroups(function, fusesProducts, groups, std::move(demands));
   return fusions;
 }

@@ -1,9 +1,11 @@
-//===- Grouping.h - The two walks of --vtc-group ----------------*- C++ -*-===//
+//===- Grouping.h - The walks of --vtc-group --------------------*- C++ -*-===//
 
 #ifndef VTC_LIB_DIALECT_VTENSOR_TRANSFORMS_GROUPING_H
 #define VTC_LIB_DIALECT_VTENSOR_TRANSFORMS_GROUPING_H
 
 #include "Groups.h"
+
+#include "VTC/Dialect/VTensor/Transforms/Fusions.h"
 
 namespace vtc::vtensor {
 
@@ -25,6 +27,10 @@ struct Demands {
 /// Fills the empty `groups`.
 Demands placeOps(mlir::func::FuncOp function, bool fusesSmallProducts,
                  Groups &groups);
+
+/// Lets independent reductions of one tensor share a group, unless one of the
+/// `fusions` stands in the way.
+void joinReductions(Groups &groups, ArrayRef<Fusion> fusions);
 
 /// Finds what each of the `groups` stores, and writes them into the IR.
 void annotateGroups(mlir::func::FuncOp function, bool fusesSmallProducts,

@@ -17,9 +17,13 @@ Group &Groups::insert(Group group, unsigned position) {
                            : std::max(position, numStartup);
   order.insert(order.begin() + position,
                std::make_unique<Group>(std::move(group)));
-  for (unsigned index = position; index < order.size(); ++index)
-    order[index]->position = index;
+  renumber(position);
   return *order[position];
+}
+
+void Groups::renumber(unsigned from) {
+  for (unsigned index = from; index < order.size(); ++index)
+    order[index]->position = index;
 }
 
 void Groups::add(Operation *op, Placement placement) {
@@ -46,6 +50,18 @@ void Groups::absorb(Group &source, Group &dest, ArrayRef<Expr> loopCoords) {
                       source.members.end());
   source.members.clear();
   latestInputs.clear();
+}
+
+void Groups::join(Group &source, Group &dest, ArrayRef<const Group *> needed) {
+  unsigned first = dest.position, last = source.position;
+  absorb(source, dest, getIdentityCoords(dest.loops.getRank()));
+  auto getRank = [&](const std::unique_ptr<Group> &group) {
+    return std::pair(!llvm::is_contained(needed, group.get()), group->position);
+  };
+  llvm::sort(order.begin() + first, order.begin() + last,
+             [&](auto &lhs, auto &rhs) { return getRank(lhs) < getRank(rhs); });
+  order.erase(order.begin() + last);
+  renumber(first);
 }
 
 const Placement *Groups::lookup(Operation *op) const {

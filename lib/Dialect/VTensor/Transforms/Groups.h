@@ -58,6 +58,9 @@ public:
   /// Moves all members of `source` to `dest`, at each point of which the loops
   /// of `source` are at `loopCoords`.
   void absorb(Group &source, Group &dest, ArrayRef<Expr> loopCoords);
+  /// Dissolves `source` in the earlier `dest`, which has the same loops. Those
+  /// of the groups between them that are `needed` move in front of `dest`.
+  void join(Group &source, Group &dest, ArrayRef<const Group *> needed);
 
   /// Null if `op` is in no group.
   const Placement *lookup(mlir::Operation *op) const;
@@ -85,6 +88,7 @@ private:
     Guard guard;
   };
 
+  void renumber(unsigned from);
   bool isAligned(mlir::Value tensor, ArrayRef<Expr> coords, Group &group);
   std::optional<Placement> placeBehind(mlir::linalg::GenericOp op,
                                        mlir::OpOperand &input, Group &group);
