@@ -288,9 +288,9 @@ static void printHelp(Tool tool) {
         continue;
       if (title)
         std::cout << "\n" << std::exchange(title, nullptr) << ":\n";
-      std::cout << "  --" << std::left << std::setw(27)
+      std::cout << "  --" << std::left << std::setw(26)
                 << concat(option.name, " ", option.value ? option.value : "")
-                << option.help << "\n";
+                << " " << option.help << "\n";
     }
   }
   std::cout << "\nExit status: 0 done, 1 bad input or mismatch, 2 bad usage.\n";
