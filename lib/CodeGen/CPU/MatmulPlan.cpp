@@ -490,9 +490,10 @@ makePlan(const Contraction &contraction, const Host &host,
     plan.scalarStride = stride;
   // A run is cut into a loop for each row, which must be worth starting.
   constexpr int64_t kLongRun = 128;
-  plan.prefetchesScalars = (plan.scalarRun ? plan.scalarRun % kLongRun == 0
-                                           : plan.hasStreamingScalars() || plan.scalarStride) &&
-                           4 * rows * reduction > double(host.l2Bytes) / 4;
+  plan.prefetchesScalars =
+      (plan.scalarRun ? plan.scalarRun % kLongRun == 0
+                      : plan.hasStreamingScalars() || plan.scalarStride) &&
+      4 * rows * reduction > double(host.l2Bytes) / 4;
   return plan;
 }
 

@@ -39,7 +39,8 @@ SmallVector<Trickle, 2> MatmulEmitter::getTrickles(const Tile &tile,
         tile.vector + next.floorDiv(end) * (plan.blockX / lanes.count);
     add(plan.vectors, atColumns(vector, {}).with(plan.depth, next.mod(end)),
         tileWidth, tile.row.floorDiv(plan.tileRows),
-        divideCeilSigned(std::min(plan.blockRows, plan.rows.getSize()), plan.tileRows));
+        divideCeilSigned(std::min(plan.blockRows, plan.rows.getSize()),
+                         plan.tileRows));
   }
   if (plan.prefetchesScalars && plan.hasStreamingScalars()) {
     Expr pass = tile.vector.floorDiv(plan.tileVectors);

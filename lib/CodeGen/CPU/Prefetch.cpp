@@ -44,7 +44,8 @@ Trickle Trickle::getNextColumn(Stage &stage) const {
 void Trickle::emitStep(Stage &stage, const Expr &step) const {
   if (isStrided) {
     stage.create<LLVM::Prefetch>(advance(stage, first, step * stepBytes),
-                                 /*rw=*/0, /*hint=*/isNear ? 3 : 2, /*cache=*/1);
+                                 /*rw=*/0, /*hint=*/isNear ? 3 : 2,
+                                 /*cache=*/1);
     return;
   }
   for (int64_t bytes = 0; bytes < stepBytes; bytes += kCacheLineBytes)
