@@ -84,22 +84,59 @@ static std::string explainEnd(const Boundary &boundary,
   return text;
 }
 
+/// The one index of the first dimension at which `kernel` uses `buffer`, if
+/// there is one. The steps of a recurrence each have their own.
+static std::optional<int64_t> findRow(KernelOp kernel, Value buffer) {
+  std::optional<int64_t> row;
+  for (auto [operand, argument] : llvm::zip_equal(
+           kernel.getOperands(), kernel.getBody()->getArguments())) {
+    if (operand != buffer)
+      continue;
+    for (Operation *user : argument.getUsers()) {
+      std::optional<BoundMap> map;
+      if (auto view = dyn_cast<ViewOp>(user))
+        map = view.getBoundMap();
+      else if (auto store = dyn_cast<StoreOp>(user))
+        map = store.getBoundMap();
+      if (!map || llvm::is_contained(map->lookups, argument))
+        return std::nullopt;
+      for (const Piece &piece : map->map.getPieces()) {
+        if (!piece.isSource() || map->sources[piece.source] != argument)
+          continue;
+        std::optional<int64_t> own =
+            piece.coords.empty() ? std::nullopt : piece.coords[0].asConstant();
+        if (!own || row.value_or(*own) != own)
+          return std::nullopt;
+        row = own;
+      }
+    }
+  }
+  return row;
+}
+
 std::vector<Boundary> findBoundaries(func::FuncOp function) {
   std::vector<Boundary> all;
   // A buffer is a chain of values. These are the kernels behind each link.
-  DenseMap<Value, SmallVector<unsigned, 1>> writers;
+  struct Write {
+    unsigned position;
+    std::optional<int64_t> row;
+  };
+  DenseMap<Value, SmallVector<Write, 1>> writers;
   for (KernelOp kernel : function.getOps<KernelOp>()) {
     if (kernel.getStartup())
       continue;
     unsigned position = all.size();
     all.push_back({kernel, listNodes(kernel)});
-    for (auto &[buffer, dependence] : findDependences(kernel))
-      for (unsigned writer : writers.lookup(buffer))
-        all[writer].readers[position].join(dependence);
+    for (auto &[buffer, dependence] : findDependences(kernel)) {
+      std::optional<int64_t> row = findRow(kernel, buffer);
+      for (const Write &write : writers.lookup(buffer))
+        if (!row || !write.row || row == write.row)
+          all[write.position].readers[position].join(dependence);
+    }
     for (auto [output, result] :
          llvm::zip_equal(kernel.getOutputs(), kernel.getResults())) {
-      SmallVector<unsigned, 1> behind = writers.lookup(output);
-      behind.push_back(position);
+      SmallVector<Write, 1> behind = writers.lookup(output);
+      behind.push_back({position, findRow(kernel, output)});
       writers[result] = std::move(behind);
     }
   }

@@ -64,6 +64,11 @@ def test_a_large_transposed_operand_is_staged_around_the_caches():
     verify_products(shapes, np.float32, False, "Gemm", flags=["--threads", "1"])
 
 
+def test_long_tasks_over_panels_are_cut_by_rows():
+    shapes = [((1027, 1024), (1024, 1020))]
+    verify_products(shapes, np.float32, constant=True, flags=["--threads", "2"])
+
+
 def test_tied_layers_share_their_panels():
     nodes = [
         node("MatMul", "x w", "h"),
@@ -274,4 +279,5 @@ def test_the_steps_of_a_recurrence_are_two_kernels_that_read_no_older_step():
     nodes = [node("LSTM", "x w r", "y", hidden_size=width)]
     result = verify(nodes, {"x": normal(steps, 1, 20)}, ["y"], weights)
     assert len(result.kinds) == 2 * steps
-    assert max(len(kernel["readers"]) for kernel in result.report["kernels"][2::2]) == 1
+    # A cell is read by the next step's product and cell.
+    assert max(len(kernel["readers"]) for kernel in result.report["kernels"][1:]) == 2
