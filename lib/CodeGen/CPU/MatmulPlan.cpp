@@ -374,6 +374,13 @@ static void chooseBlocks(MatmulPlan &plan, const Host &host) {
     maxRows = std::min(maxRows, budget / plan.blockDepth / taps);
   if (plan.keepsBlock())
     maxRows = std::min(maxRows, 2 * budget / plan.blockY / plan.blockX);
+  // Rows cost nothing to cut if nothing is staged. Then long tasks are cut
+  // further, so that the slowest core's last one holds the others up less.
+  constexpr double kLongTaskCycles = 100e3;
+  if (!plan.stagesVectors && !plan.stagesScalars && !plan.keepsBlock() &&
+      !host.isWithinTask && numRows >= 512)
+    wanted = std::clamp(int64_t(plan.cycles / kLongTaskCycles), wanted,
+                        std::max(wanted, columnBlocks * (numRows / 256)));
   int64_t rowBlocks = divideCeilSigned(wanted, columnBlocks);
   if (plan.stagesVectors)
     rowBlocks = std::min(
