@@ -90,17 +90,16 @@ void buildBufferPipeline(OpPassManager &pm, const CompileOptions &options) {
     function.addPass(createRequestChains());
   function.addPass(createRequestTilings());
   // A plan that was made for its memory counts on its kernels as they are.
-  if (options.target == "cpu" && options.fusion != "basic" &&
-      options.objective == "latency" && !options.memoryLimitBytes)
+  bool joinsKernels = options.fusion != "basic" &&
+                      options.objective == "latency" &&
+                      !options.memoryLimitBytes;
+  if (!isGPU && joinsKernels)
     function.addPass(createCPUFuseBands({options.threads}));
   function.addPass(
-      options.target == "cpu"
-          ? createCPUPackWeights({options.threads, isExact(options)})
-          : createGPUPackFilters());
+      isGPU ? createGPUPackFilters()
+            : createCPUPackWeights({options.threads, isExact(options)}));
   addBufferPasses(function, getMemoryGoal(options),
-                  /*formsPhases=*/isGPU && options.fusion != "basic" &&
-                      options.objective == "latency" &&
-                      !options.memoryLimitBytes);
+                  /*formsPhases=*/isGPU && joinsKernels);
 }
 
 void buildGPUCodeGenPipeline(OpPassManager &pm, const CompileOptions &options) {

@@ -3,6 +3,7 @@
 #include "VTC/Planning/OpportunityGraph.h"
 
 #include "Fingerprint.h"
+#include "GroupPrices.h"
 
 using namespace mlir;
 using namespace vtc::vtensor;
@@ -21,17 +22,15 @@ Opportunity *OpportunityGraph::Node::getRead() {
 
 std::unique_ptr<OpportunityGraph>
 OpportunityGraph::build(func::FuncOp function, StringRef targetName) {
-  llvm::Expected<Target> target = Target::load(targetName);
-  if (!target) {
-    emitError(function.getLoc(), llvm::toString(target.takeError()));
+  std::optional<Target> target = loadTarget(function, targetName);
+  if (!target)
     return nullptr;
-  }
   FailureOr<Steps> steps = Steps::analyze(function);
   if (failed(steps))
     return nullptr;
 
   std::unique_ptr<OpportunityGraph> graph(
-      new OpportunityGraph(std::move(*steps), target->running(function)));
+      new OpportunityGraph(std::move(*steps), *target));
   for (Operation &op : function.front()) {
     if (!isa<ViewOp, UpdateOp>(op))
       continue;
