@@ -69,6 +69,23 @@ def test_long_tasks_over_panels_are_cut_by_rows():
     verify_products(shapes, np.float32, constant=True, flags=["--threads", "2"])
 
 
+@every_type
+@pytest.mark.parametrize("threads", [2, 7])
+def test_tasks_that_stage_their_columns_claim_rows(dtype, threads):
+    """Each row is added to its donated total once, whoever claims it."""
+    nodes = [node("MatMul", "a b", "p"), node("Add", "p total", "y"), node("Conv", "x w", "z")]
+    inputs = {
+        "a": normal(2, 1031, 401, dtype=dtype),
+        "b": normal(2, 401, 251, dtype=dtype, seed=1),
+        "total": normal(2, 1031, 251, dtype=dtype, seed=2),
+        "x": normal(1, 50, 13, 49, dtype=dtype),
+    }
+    weights = {"w": normal(605, 50, 2, 2, dtype=dtype)}
+    flags = [f"--threads={threads}"]
+    result = verify(nodes, inputs, ["y", "z"], weights, donate=["total=y"], flags=flags)
+    assert all(len(kernel["entries"]) > 1 for kernel in result.report["kernels"])
+
+
 def test_tied_layers_share_their_panels():
     nodes = [
         node("MatMul", "x w", "h"),

@@ -76,6 +76,14 @@ def test_a_product_with_all_sizes_symbolic(target, tmp_path):
         artifact.check(batch=batch, m=m, n=n, k=k)
 
 
+def test_rows_are_claimed_however_many_there_are(tmp_path):
+    shapes = {"a": ["batch", "m", 3, 500], "b": ["batch", 1, 500, "n"]}
+    nodes = [node("MatMul", "a b", "y")]
+    artifact = Artifact(tmp_path, "cpu", nodes, shapes, ["y"], flags=["--threads=2"])
+    for batch, m, n in (1, 1, 1), (2, 0, 5), (0, 9, 5), (1, 9, 0), (1, 2, 70), (3, 401, 333):
+        artifact.check(batch=batch, m=m, n=n)
+
+
 @both_back_ends
 @pytest.mark.parametrize("image", [["batch", 8, 10, 12], ["batch", 8, "height", "width"]])
 @pytest.mark.parametrize(("groups", "stride"), [(1, 1), (1, 2), (8, 1)])

@@ -1,6 +1,7 @@
 vtc_add_library(VTCCodeGenCPU
   Attention.cpp
   Bands.cpp
+  Claims.cpp
   CodeGen.cpp
   Depthwise.cpp
   DepthwiseChannels.cpp

@@ -9,6 +9,7 @@
 //       keep the sums, or after the last block run the epilogue
 //
 // Tiles are visited row by row, so the stores form a few sequential streams.
+// A task with claims owns only its columns, and takes rows as it goes.
 // If the depth is split among tasks, they leave their sums in shared scratch
 // memory, and a second stage adds these in order and runs the epilogue.
 // This is the blocking of Goto and van de Geijn, "Anatomy of High-Performance
@@ -376,9 +377,30 @@ void MatmulEmitter::emitTile(const Tile &tile, const LoopBlock &depth,
     storeSums(tile, sums);
 }
 
-void MatmulEmitter::emit() {
-  Expr rowTiles = rows.countTiles(stage, plan.tileRows);
+void MatmulEmitter::emitRows(const LoopBlock &depth, const Expr &index) {
+  if (plan.stagesScalars && !shared)
+    stageScalars(depth);
   Expr columnTiles = stage.simplify(ceilDiv(numVectors, plan.tileVectors));
+  stage.forEach(rows.countTiles(stage, plan.tileRows), [&](Expr i) {
+    stage.forEach(columnTiles, [&](Expr j) {
+      emitTile({i * plan.tileRows, j * plan.tileVectors}, depth, index);
+    });
+    if (!isSplit() && !plan.storesFromRegisters && !plan.transposesResults)
+      stage.ifThen(depth.isLast(), [&] { finishStrip(i * plan.tileRows, xs); });
+  });
+}
+
+void MatmulEmitter::emit(const Claims &claims, const Expr &columns) {
+  LoopBlock depth = LoopBlock::get(0, plan.blockDepth, plan.depth.getExtent());
+  claims.forEach(
+      stage, columns, plan.countRowBlocks(), [&] { stageVectors(depth); },
+      [&](const Expr &block) {
+        rows = LoopBlock::get(block, plan.blockRows, rows.extent);
+        emitRows(depth, 0);
+      });
+}
+
+void MatmulEmitter::emit() {
   Expr extent = plan.depth.getExtent();
   // A depth of 0 still needs a block, to store its sums of 0.
   Expr numBlocks = ceilDiv(extent, plan.blockDepth) + isBelow(extent, 1);
@@ -395,16 +417,7 @@ void MatmulEmitter::emit() {
         LoopBlock::get(firstBlock + index, plan.blockDepth, extent);
     if (plan.stagesVectors)
       stageVectors(depth);
-    if (plan.stagesScalars && !shared)
-      stageScalars(depth);
-    stage.forEach(rowTiles, [&](Expr i) {
-      stage.forEach(columnTiles, [&](Expr j) {
-        emitTile({i * plan.tileRows, j * plan.tileVectors}, depth, index);
-      });
-      if (!isSplit() && !plan.storesFromRegisters && !plan.transposesResults)
-        stage.ifThen(depth.isLast(),
-                     [&] { finishStrip(i * plan.tileRows, xs); });
-    });
+    emitRows(depth, index);
   });
   if (plan.transposesResults)
     finishTransposed();
@@ -450,16 +463,23 @@ static void addOuterProducts(KernelBuilder &kernel,
   if (plan.numSplits > 1)
     partialSums.offsetBytes =
         kernel.allocateSharedScratch(4 * getProduct(partialSums.shape));
-  kernel.addStage({plan.outer.getExtent(), plan.numSplits,
-                   ceilDiv(plan.y.steps.getExtent(), plan.blockY),
-                   ceilDiv(plan.x.steps.getExtent(), plan.blockX),
-                   ceilDiv(plan.rows.getExtent(), plan.blockRows)},
-                  [&](Stage &stage, ArrayRef<Expr> task) {
-                    stage.describe(plan.str());
-                    MatmulEmitter(stage, contraction, plan, partialSums, shared,
-                                  task)
-                        .emit();
-                  });
+
+  Coords columns = {plan.outer.getExtent(), plan.numSplits,
+                    ceilDiv(plan.y.steps.getExtent(), plan.blockY),
+                    ceilDiv(plan.x.steps.getExtent(), plan.blockX)};
+  std::optional<Claims> claims;
+  if (plan.numClaimants)
+    claims.emplace(kernel, getProduct(columns));
+  Coords grid = columns;
+  grid.push_back(claims ? plan.numClaimants : plan.countRowBlocks());
+  kernel.addStage(grid, [&](Stage &stage, ArrayRef<Expr> task) {
+    stage.describe(plan.str());
+    MatmulEmitter emitter(stage, contraction, plan, partialSums, shared, task);
+    if (claims)
+      emitter.emit(*claims, linearize(task.drop_back(), columns));
+    else
+      emitter.emit();
+  });
   if (plan.numSplits > 1)
     addPartialSums(kernel, contraction, plan, partialSums);
 }

@@ -3,6 +3,7 @@
 #ifndef VTC_LIB_CODEGEN_CPU_MATMULEMITTER_H
 #define VTC_LIB_CODEGEN_CPU_MATMULEMITTER_H
 
+#include "Claims.h"
 #include "SharedScalars.h"
 
 namespace vtc::cpu {
@@ -12,8 +13,7 @@ struct PartialSums {
   explicit PartialSums(const MatmulPlan &plan)
       : pitch(getSpreadPitch(roundUp(plan.x.steps.getSize(), plan.blockX))),
         shape{plan.outer.getExtent(), plan.numSplits,
-              ceilDiv(plan.rows.getExtent(), plan.blockRows) * plan.blockRows,
-              pitch} {}
+              plan.countRowBlocks() * plan.blockRows, pitch} {}
 
   Expr getOffset(const Expr &outer, const Expr &split, const Expr &row,
                  const Expr &column) const {
@@ -33,6 +33,8 @@ public:
                 ArrayRef<Expr> task);
 
   void emit();
+  /// For a plan with claimants. `columns` numbers the task's block of columns.
+  void emit(const Claims &claims, const Expr &columns);
 
 private:
   using Values = Stage::Values;
@@ -50,6 +52,9 @@ private:
   /// The address of a run of scalars, or null if they have none.
   mlir::Value findScalars(const Expr &row, const Expr &step);
   void emitTile(const Tile &tile, const LoopBlock &depth, const Expr &index);
+  /// Takes `rows` through `depth`, the task's block `index`, whose vectors are
+  /// staged.
+  void emitRows(const LoopBlock &depth, const Expr &index);
   /// Runs the epilogue on the buffered sums of a row of tiles.
   void finishStrip(const Expr &top, const LoopBlock &columns);
   void finishTile(const Tile &tile, mlir::ValueRange sums);

@@ -235,6 +235,12 @@ static int64_t getWantedTasks(const MatmulPlan &plan, const Host &host) {
                           plan.outer.getSize());
 }
 
+/// For each step of the outer loops.
+static int64_t countColumnBlocks(const MatmulPlan &plan) {
+  return divideCeilSigned(plan.y.steps.getSize(), plan.blockY) *
+         divideCeilSigned(plan.x.steps.getSize(), plan.blockX);
+}
+
 /// For a row-major operand that is read once, all that counts is that it
 /// streams. A task reads a few long rows at a time, and tasks split the depth
 /// rather than shorten the rows.
@@ -359,8 +365,7 @@ static void chooseBlocks(MatmulPlan &plan, const Host &host) {
     plan.blockX = getEvenBlock(width, roundUp(columns, tileWidth), tileWidth);
   }
 
-  int64_t columnBlocks = divideCeilSigned(numY, plan.blockY) *
-                         divideCeilSigned(width, plan.blockX);
+  int64_t columnBlocks = countColumnBlocks(plan);
   // A stage of its own must save more than its barrier, and takes memory.
   constexpr int64_t kMinSpared = 256 << 10, kMaxShared = 8 << 20;
   int64_t scalars = plan.outer.getSize() * numRows * depth * taps;
@@ -399,6 +404,29 @@ static void chooseBlocks(MatmulPlan &plan, const Host &host) {
   bool isFew = numRows <= 5 * granule &&
                columnBlocks * plan.outer.getSize() >= 2 * host.threads;
   plan.blockRows = roundUp(isFew ? numRows : plan.blockRows, granule);
+}
+
+/// A long task cannot be cut by rows if each part would stage the same columns
+/// again. Then its rows are claimed, a few at a time.
+static void chooseClaims(MatmulPlan &plan, const Host &host) {
+  if (!plan.stagesVectors || plan.keepsBlock() || host.threads == 1)
+    return;
+  // A claim waits for the stores before it.
+  constexpr double kClaimCycles = 30e3;
+  // Staging takes as long as a few rows of tiles, so less is not worth joining.
+  constexpr int64_t kMinTiles = 4, kMinClaims = 8;
+  int64_t numRows = plan.rows.getSize();
+  int64_t columnBlocks = plan.outer.getSize() * countColumnBlocks(plan);
+  int64_t claims =
+      std::min(int64_t(plan.cycles / double(columnBlocks) / kClaimCycles),
+               numRows / plan.tileRows / kMinTiles);
+  if (claims < kMinClaims)
+    return;
+  plan.numClaimants =
+      std::max<int64_t>(divideCeilSigned(numRows, plan.blockRows), 2);
+  plan.blockRows =
+      std::min(plan.blockRows,
+               roundUp(divideCeilSigned(numRows, claims), plan.tileRows));
 }
 
 /// Whether `value` goes through a division or a transcendental function, which
@@ -472,6 +500,7 @@ makePlan(const Contraction &contraction, const Host &host,
     chooseBlocks(plan, host);
   else
     chooseStreamingBlocks(plan, host);
+  chooseClaims(plan, host);
   // After a long reduction the detour costs less than the unrolled code.
   constexpr int64_t kShortReduction = 256;
   plan.storesFromRegisters =
@@ -483,7 +512,7 @@ makePlan(const Contraction &contraction, const Host &host,
   };
   if (plan.stagesVectors && plan.blockY == 1 && !plan.isDepthBlocked()) {
     plan.prefetchesVectors = isLarge(elements) && plan.getNumTaps() == 1 &&
-                             isContiguous &&
+                             isContiguous && !plan.numClaimants &&
                              plan.blockX < plan.x.steps.getSize();
     plan.prefetchesResults = isLarge(rows * columns);
   }
@@ -532,7 +561,7 @@ MatmulPlan::getRequested(vtensor::KernelOp kernel,
 std::string MatmulPlan::str() const {
   return llvm::formatv(
       "outer products: {} x [{}/{} rows, {}/{} y, {}/{} x, {}/{} depth], {} "
-      "taps, {} splits, {}x{} tile, vectors {}, scalars {}{}",
+      "taps, {} splits, {}x{} tile, vectors {}, scalars {}{}{}",
       outer.getSize(), rows.getSize(), blockRows, y.steps.getSize(), blockY,
       x.steps.getSize(), blockX, depth.getSize(), blockDepth, getNumTaps(),
       numSplits, tileRows, tileVectors,
@@ -544,5 +573,6 @@ std::string MatmulPlan::str() const {
       : stagesScalars ? "staged"
       : scalarRun     ? "by address"
                       : "in place",
-      transposesResults ? ", results transposed" : "");
+      transposesResults ? ", results transposed" : "",
+      numClaimants ? ", rows claimed" : "");
 }

@@ -60,6 +60,7 @@ struct MatmulPlan {
     return scalars.getContiguousLength(rows) >
            scalars.getContiguousLength(reduction);
   }
+  Expr countRowBlocks() const { return ceilDiv(rows.getExtent(), blockRows); }
   /// Whether a tile reads each of its rows of `scalars` in place, as one run.
   bool hasStreamingScalars() const {
     return !stagesScalars && getNumTaps() == 1 && scalars.getStride(depth) == 1;
@@ -113,6 +114,9 @@ struct MatmulPlan {
   int64_t blockDepth = 1;
   /// The number of tasks that share the depth of one block of the result.
   int64_t numSplits = 1;
+  /// If not 0, so many tasks share a block of columns. Each stages it once, and
+  /// then claims blocks of rows while any are left; see `Claims`.
+  int64_t numClaimants = 0;
 
   /// Whether an operand is copied to scratch memory, or read where it is.
   bool stagesVectors = true;

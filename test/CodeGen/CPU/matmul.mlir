@@ -1,7 +1,7 @@
 // RUN: vtc-opt %s --vtc-to-kernels --vtc-cpu-codegen="threads=4 vector-bits=256" | FileCheck %s -DLANES=8
 // RUN: vtc-opt %s --vtc-to-kernels --vtc-cpu-codegen="threads=4 vector-bits=512" | FileCheck %s -DLANES=16
 
-// CHECK: vtensor.kernel matmul {{.*}}stages = [#vtensor.stage<entry = "[[ENTRY:[^"]*]]", grid = array<i64: {{[1-9][0-9]+|[4-9]}}>
+// CHECK: vtensor.kernel matmul {{.*}}#vtensor.stage<entry = "[[ENTRY:[^"]*]]", grid = array<i64: {{[1-9][0-9]+|[4-9]}}>
 // CHECK: module @vtc_kernels
 // CHECK: func @[[ENTRY]](
 // CHECK: {{fma|fmuladd}}{{.*}}vector<[[LANES]]xf32>
