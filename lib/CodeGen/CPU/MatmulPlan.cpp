@@ -130,14 +130,24 @@ static void chooseStreamedPanels(MatmulPlan &plan, const Host &host,
     plan.streamedVectors = 0;
 }
 
+/// Whether the whole depth of so many vectors fits half of the second-level
+/// cache.
+static bool fitsWhole(const MatmulPlan &plan, const Host &host,
+                      int64_t vectors) {
+  return plan.depth.getSize() * vectors * host.vectorBytes <= host.l2Bytes / 2;
+}
+
 /// The cycles for one step of the reduction over all rows and columns, which
 /// show what `tile` wastes on ragged edges and on loads.
 static double getStepCycles(const MatmulPlan &plan, const Host &host,
                             const MatmulTiling &tile) {
   int64_t rows = tile.tileRows, vectors = tile.tileVectors;
+  // The sums of a vast product would wait for each block of the depth far away.
+  double blocking = plan.isVast && !fitsWhole(plan, host, vectors) ? 1.05 : 1;
   // A vector may come from the second-level cache, and so costs more than a
   // scalar. So does a scalar that comes from further away for a single tile.
-  return (cost::getStep(rows * vectors, rows + vectors) +
+  return blocking *
+         (cost::getStep(rows * vectors, rows + vectors) +
           0.15 * double(vectors + (plan.isVast ? rows : 0))) *
          double(divideCeilSigned(plan.rows.getSize(), rows) *
                 divideCeilSigned(countAllVectors(plan, host), vectors));
@@ -311,9 +321,9 @@ static void chooseBlocks(MatmulPlan &plan, const Host &host) {
 
   // The scalars of a row of tiles take half of the first-level cache.
   int64_t maxDepth = host.l1Bytes / 2 / 4 / plan.tileRows / taps;
-  // Or they stream past one panel of vectors, if that fits half of the second.
-  // Then no sums wait in memory, and one task can take all rows.
-  if (plan.hasStreamingScalars() && depth * tileWidth <= 2 * budget)
+  // Or they stream past one panel of vectors. Then no sums wait in memory, and
+  // one task can take all rows.
+  if (plan.hasStreamingScalars() && fitsWhole(plan, host, plan.tileVectors))
     maxDepth = std::max(maxDepth, depth);
   maxDepth = getLimit(plan.tiling.blockDepth, maxDepth);
   plan.blockDepth =
@@ -334,9 +344,9 @@ static void chooseBlocks(MatmulPlan &plan, const Host &host) {
   // Columns are cut before rows, because each block of rows stages them anew.
   int64_t wanted = getWantedTasks(plan, host);
   // Long rows of scalars keep a tile busy, however narrow the block.
-  constexpr int64_t kLongDepth = 256;
-  bool isLong = plan.stagesVectors && plan.hasStreamingScalars() &&
-                plan.blockDepth >= kLongDepth;
+  constexpr int64_t kLongDepth = 256, kManyRows = 512;
+  bool isLong = (plan.stagesVectors || numRows >= kManyRows) &&
+                plan.hasStreamingScalars() && plan.blockDepth >= kLongDepth;
   int64_t minTiles = isLong                                     ? 1
                      : plan.stagesVectors || plan.stagesScalars ? 4
                                                                 : 2;
@@ -383,9 +393,9 @@ static void chooseBlocks(MatmulPlan &plan, const Host &host) {
   // further, so that the slowest core's last one holds the others up less.
   constexpr double kLongTaskCycles = 100e3;
   if (!plan.stagesVectors && !plan.stagesScalars && !plan.keepsBlock() &&
-      !host.isWithinTask && numRows >= 512)
+      !host.isWithinTask && numRows >= kManyRows)
     wanted = std::clamp(int64_t(plan.cycles / kLongTaskCycles), wanted,
-                        std::max(wanted, columnBlocks * (numRows / 256)));
+                        std::max(wanted, columnBlocks * (numRows / 128)));
   int64_t rowBlocks = divideCeilSigned(wanted, columnBlocks);
   if (plan.stagesVectors)
     rowBlocks = std::min(
