@@ -1,4 +1,4 @@
-//===- Cores.cpp - How many cores the process may use ---------------------===//
+//===- Cores.cpp - The cores that the process may use ---------------------===//
 
 #include "VTC/Runtime/Host.h"
 
@@ -85,6 +85,18 @@ unsigned countUsableCores() {
   if (std::optional<double> quota = findCoreQuota())
     cores = std::min(cores, int64_t(*quota));
   return std::max<int64_t>(cores, 1);
+}
+
+void leaveCores(std::span<const int> taken) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+    return;
+  cpu_set_t free = allowed;
+  for (int core : taken)
+    if (core >= 0 && core < CPU_SETSIZE)
+      CPU_CLR(core, &free);
+  if (CPU_COUNT(&free) > 0 && sched_setaffinity(0, sizeof free, &free) == 0)
+    sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
 } // namespace vtc::runtime

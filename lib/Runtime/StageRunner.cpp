@@ -1,11 +1,13 @@
 //===- StageRunner.cpp - Sharing a run among threads ----------------------===//
 
 #include "StageRunner.h"
+#include "VTC/Runtime/Host.h"
 
 #include <algorithm>
 #include <climits>
 #include <cstring>
 #include <linux/futex.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -45,13 +47,13 @@ void StageRunner::announce() {
     futex(news, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
-void StageRunner::awaitNews(uint32_t seen, Clock::duration spinning,
+bool StageRunner::awaitNews(uint32_t seen, Clock::duration spinning,
                             Clock::duration yielding) {
   constexpr int kSpinsPerLookAtClock = 32;
   for (std::optional<Clock::time_point> start;;) {
     for (int spin = 0; spin < kSpinsPerLookAtClock; ++spin) {
       if (news.load(std::memory_order_acquire) != seen)
-        return;
+        return false;
       relax();
     }
     Clock::time_point now = Clock::now();
@@ -65,6 +67,7 @@ void StageRunner::awaitNews(uint32_t seen, Clock::duration spinning,
   while (news == seen)
     futex(news, FUTEX_WAIT_PRIVATE, seen);
   --sleepers;
+  return true;
 }
 
 //===----------------------------------------------------------------------===//
@@ -73,7 +76,9 @@ void StageRunner::awaitNews(uint32_t seen, Clock::duration spinning,
 
 StageRunner::StageRunner(size_t numThreads, Memory threadScratch)
     : threads(numThreads), threadScratch(std::move(threadScratch)),
-      process(getpid()) {}
+      process(getpid()) {
+  threads[0].core = sched_getcpu();
+}
 
 Result<std::unique_ptr<StageRunner>> StageRunner::create(size_t threads,
                                                          Memory threadScratch) {
@@ -105,10 +110,29 @@ StageRunner::~StageRunner() {
       pthread_join(*thread.handle, nullptr);
 }
 
+/// After a busy spell, Linux wakes a thread on its last core without looking
+/// for an idle one. Two threads that share a core then keep doing so from run
+/// to run, so the later of them moves.
+void StageRunner::findOwnCore(size_t thread) {
+  int core = sched_getcpu();
+  auto isThere = [&](const Thread &other) { return other.core == core; };
+  if (std::ranges::any_of(std::span(threads).first(thread), isThere)) {
+    std::vector<int> taken;
+    taken.reserve(threads.size());
+    for (const Thread &other : threads)
+      taken.push_back(other.core);
+    leaveCores(taken);
+  }
+  threads[thread].core = sched_getcpu();
+}
+
 void StageRunner::serve(size_t thread) {
+  bool hasSlept = true;
   for (uint32_t seen = news; !isStopping; seen = news) {
+    if (hasSlept)
+      findOwnCore(thread);
     help(thread);
-    awaitNews(seen, kWorkerSpinning, kWorkerYielding);
+    hasSlept = awaitNews(seen, kWorkerSpinning, kWorkerYielding);
   }
 }
 
@@ -206,6 +230,7 @@ void StageRunner::help(size_t thread) {
 
 void StageRunner::run(std::span<const Launch> next) {
   launches = next;
+  threads[0].core.store(sched_getcpu(), std::memory_order_relaxed);
   isRunning.store(true, std::memory_order_relaxed);
   advance({0, 0}, /*thread=*/0);
   while (true) {

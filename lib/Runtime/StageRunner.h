@@ -49,6 +49,8 @@ private:
     /// to read what it wrote in the last one, and then helps with the others.
     /// This is the first task of its share that nobody has taken.
     std::atomic<int64_t> nextTask = 0;
+    /// Where it was last seen, or -1.
+    std::atomic<int> core = -1;
     StageRunner *runner;
     std::optional<pthread_t> handle;
     std::vector<Activity> activities;
@@ -62,7 +64,9 @@ private:
   void runTasks(Position at, int64_t begin, int64_t end, size_t thread);
   void advance(Position at, size_t thread);
   void announce();
-  void awaitNews(uint32_t seen, Clock::duration spinning,
+  void findOwnCore(size_t thread);
+  /// Returns whether it had to sleep.
+  bool awaitNews(uint32_t seen, Clock::duration spinning,
                  Clock::duration yielding);
 
   std::vector<Thread> threads;

@@ -32,6 +32,10 @@ struct CPURequirements {
 /// fewer under a container's quota.
 unsigned countUsableCores();
 
+/// Moves the calling thread to a core of its affinity mask that is not one of
+/// `taken`, if there is any. The mask ends up as it was.
+void leaveCores(std::span<const int> taken);
+
 /// The cores that the strictest CPU quota on the process amounts to, among its
 /// control groups of either version and their ancestors. `root` is put before
 /// every path.

@@ -5,6 +5,7 @@
 #include "TestProgram.h"
 
 #include <fstream>
+#include <numeric>
 #include <random>
 #include <sched.h>
 #include <thread>
@@ -77,6 +78,28 @@ TEST(Cores, TheAffinityMaskBoundsThem) {
     ASSERT_EQ(sched_setaffinity(0, sizeof mask, &mask), 0);
     EXPECT_EQ(countUsableCores(), 1U);
   });
+}
+
+TEST(Cores, LeavingOneKeepsTheAffinityMask) {
+  cpu_set_t before, after;
+  ASSERT_EQ(sched_getaffinity(0, sizeof before, &before), 0);
+  if (CPU_COUNT(&before) < 2)
+    GTEST_SKIP() << "there is only one core";
+  // The system may move the thread back at any time, but not every time.
+  constexpr int kTries = 100;
+  int moves = 0;
+  for (int attempt = 0; attempt < kTries; ++attempt) {
+    int core = sched_getcpu();
+    leaveCores(std::vector{-1, core, CPU_SETSIZE});
+    moves += sched_getcpu() != core;
+  }
+  EXPECT_GT(moves, kTries / 2);
+
+  std::vector<int> all(CPU_SETSIZE);
+  std::iota(all.begin(), all.end(), 0);
+  leaveCores(all);
+  ASSERT_EQ(sched_getaffinity(0, sizeof after, &after), 0);
+  EXPECT_TRUE(CPU_EQUAL(&before, &after));
 }
 
 std::vector<uint8_t> getNativeCode() {
