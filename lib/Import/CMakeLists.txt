@@ -19,6 +19,7 @@ vtc_add_library(VTCImport
   AxisMap.cpp
   ConstantOps.cpp
   ConvolutionOps.cpp
+  ConvTranspose.cpp
   Declarations.cpp
   EinsumOps.cpp
   ElementwiseOps.cpp
