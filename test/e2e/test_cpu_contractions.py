@@ -55,7 +55,8 @@ def test_matmul_over_several_blocks_of_each_loop(constant):
 
 @every_type
 def test_a_few_rows_stream_through_panels(dtype):
-    shapes = [((m, k), (k, n)) for m, k, n in ((1, 301, 1100), (3, 517, 139), (4, 70, 1024))]
+    sizes = (1, 301, 1100), (3, 517, 139), (4, 70, 1024), (5, 517, 333), (8, 301, 1100)
+    shapes = [((m, k), (k, n)) for m, k, n in sizes]
     verify_products(shapes, dtype, constant=True, flags=["--threads", "2"])
 
 
@@ -109,14 +110,15 @@ def test_matmul_with_batches_and_degenerate_sizes():
 
 
 @every_type
-def test_dot_products_with_a_prologue_and_a_fill(dtype):
+@pytest.mark.parametrize("rows", [3, 16])
+def test_dot_products_with_a_prologue_and_a_fill(dtype, rows):
     nodes = [
         node("Relu", "k", "r"),
         node("Pad", "v pads one", "p"),
         node("Transpose", "p", "t", perm=[0, 2, 1]),
         node("MatMul", "r t", "y"),
     ]
-    inputs = {"k": normal(3, 16, 1501, dtype=dtype), "v": normal(3, 16, 1501, dtype=dtype, seed=1)}
+    inputs = {name: normal(3, rows, 1501, dtype=dtype, seed=i) for i, name in enumerate("kv")}
     weights = {"pads": ints(0, 0, 0, 0, 1, 0), "one": np.ones((), dtype)}
     assert verify(nodes, inputs, ["y"], weights, virtualize="all").kinds[-1] == "matmul"
 

@@ -45,6 +45,19 @@ struct SideBlock {
 };
 } // namespace
 
+/// For staging all of `side` once.
+static double getStagingCycles(const Side &side, const LoopGroup &depth,
+                               const Host &host) {
+  if (!side.isStaged)
+    return 0;
+  auto elements = double(side.loops.getSize() * depth.getSize());
+  if (side.operand.isContiguous(depth, host.getNumLanes()))
+    return cost::getFetch(elements, host);
+  return side.operand.isPiecewise()
+             ? cost::kPieceCycles * elements
+             : cost::getMove(elements, /*isContiguous=*/false, host);
+}
+
 DotPlan DotPlan::get(const vtensor::Contraction &contraction,
                      const Host &host) {
   DotPlan plan = {
@@ -84,25 +97,30 @@ DotPlan DotPlan::get(const vtensor::Contraction &contraction,
       streams ? host.l2Bytes / 4 / 4 / kMaxTile : host.l1Bytes / 4 / 16;
   plan.blockDepth = getEvenBlock(depth, maxDepth, lanes);
 
-  constexpr double kReduceCycles = 4;
-  plan.cycles =
+  constexpr double kReduceCycles = 7;
+  double sums =
       step * double(divideCeilSigned(depth, lanes)) +
       kReduceCycles * double(numRows * numColumns *
                              divideCeilSigned(depth, plan.blockDepth));
-  for (auto [side, other] : {std::pair(&plan.rows, &plan.columns),
-                             std::pair(&plan.columns, &plan.rows)}) {
+  auto pairs = {std::pair(&plan.rows, &plan.columns),
+                std::pair(&plan.columns, &plan.rows)};
+  for (auto [side, other] : pairs) {
     bool isReadOnce = other->loops.getSize() <= other->tile;
     side->isStaged = side->operand.getStride(plan.depth) != 1 ||
                      !(isReadOnce || (streams && side->operand.isF32()));
-    if (side->isStaged)
-      plan.cycles +=
-          cost::getMove(double(side->loops.getSize() * depth),
-                        side->operand.isContiguous(plan.depth, lanes), host);
+    side->block = side->loops.getSize();
   }
-  plan.cycles *= double(plan.batch.getSize());
+  // Each block of one side stages the other anew.
+  auto estimate = [&] {
+    double cycles = sums;
+    for (auto [side, other] : pairs)
+      cycles += getStagingCycles(*side, plan.depth, host) *
+                double(divideCeilSigned(other->loops.getSize(), other->block));
+    return cycles * double(plan.batch.getSize());
+  };
 
   // Tasks cut the longer side first.
-  int64_t wanted = divideCeilSigned(host.getNumTasks(int64_t(plan.cycles)),
+  int64_t wanted = divideCeilSigned(host.getNumTasks(int64_t(estimate())),
                                     plan.batch.getSize());
   Side *longer = numRows > numColumns ? &plan.rows : &plan.columns;
   for (Side *side : {&plan.rows, &plan.columns}) {
@@ -114,6 +132,7 @@ DotPlan DotPlan::get(const vtensor::Contraction &contraction,
       limit = std::min(limit, divideCeilSigned(size, wanted));
     side->block = getEvenBlock(size, roundUp(limit, side->tile), side->tile);
   }
+  plan.cycles = estimate();
   return plan;
 }
 

@@ -109,11 +109,12 @@ static void chooseLayout(MatmulPlan &plan, const Contraction &contraction,
 /// Sets `streamedVectors`, for panels that exist or that could be made.
 static void chooseStreamedPanels(MatmulPlan &plan, const Host &host,
                                  bool isRepackable) {
-  constexpr int64_t kMaxRows = 4, kMinBytes = 256 << 10;
+  constexpr int64_t kMinBytes = 256 << 10;
   int64_t lanes = host.getNumLanes(), width = plan.x.steps.getSize();
   int64_t rows = plan.rows.getSize();
-  if (rows > kMaxRows || plan.getNumTaps() > 1 || !plan.y.steps.dims.empty() ||
-      !plan.depth.isStatic() || 4 * width * plan.depth.getSize() < kMinBytes)
+  if (rows > kMaxStreamedRows || plan.getNumTaps() > 1 ||
+      !plan.y.steps.dims.empty() || !plan.depth.isStatic() ||
+      4 * width * plan.depth.getSize() < kMinBytes)
     return;
   int64_t stride = plan.vectors.getStride(plan.depth).value_or(0);
   auto countPanels = [&](int64_t vectors) {
@@ -493,17 +494,18 @@ makePlan(const Contraction &contraction, const Host &host,
       plan.x.stride == 1 && plan.vectors.isContiguous(plan.x.steps, lanes);
   if (plan.stagesVectors && !isRepacked)
     cycles += plan.transposesVectors
-                  ? cost::getTranspose(elements, host)
+                  ? cost::getFetch(elements, host)
                   : cost::getMove(elements, isContiguous, host);
   if (plan.stagesScalars) {
     bool isInRuns = plan.scalars.isContiguous(plan.reduction, lanes) ||
                     plan.scalars.isContiguous(plan.rows, lanes);
     // Windows cross the padding, which each element or vector must look for.
-    constexpr double kAloneCycles = 8, kInRunCycles = 1;
-    cycles += contraction.hasWindow && plan.scalars.isPiecewise() &&
-                      plan.reduction.dims.size() > 1
-                  ? (isInRuns ? kInRunCycles : kAloneCycles) * rows * reduction
-                  : cost::getMove(rows * reduction, isInRuns, host);
+    constexpr double kInRunCycles = 1;
+    cycles +=
+        contraction.hasWindow && plan.scalars.isPiecewise() &&
+                plan.reduction.dims.size() > 1
+            ? (isInRuns ? kInRunCycles : cost::kPieceCycles) * rows * reduction
+            : cost::getMove(rows * reduction, isInRuns, host);
   }
   plan.cycles = cycles * double(plan.outer.getSize());
   if (plan.stagesVectors || plan.isInPanels)
@@ -527,9 +529,9 @@ makePlan(const Contraction &contraction, const Host &host,
     plan.prefetchesResults = isLarge(rows * columns);
   }
   bool isSpilled = 4 * elements > double(host.l2Bytes) / 4;
-  plan.prefetchesPanels = plan.isInPanels && !plan.stagesVectors &&
-                          plan.depth.isStatic() && isSpilled &&
-                          plan.blockRows > plan.tileRows;
+  plan.prefetchesPanels =
+      plan.isInPanels && !plan.stagesVectors && plan.depth.isStatic() &&
+      isSpilled && plan.blockRows > std::min(plan.tileRows, kMaxStreamedRows);
   if (int64_t stride = plan.scalars.getStride(plan.depth).value_or(0);
       !plan.stagesScalars && plan.getNumTaps() == 1 && plan.tileRows > 1 &&
       4 * stride >= kCacheLineBytes)

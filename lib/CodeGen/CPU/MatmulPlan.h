@@ -14,6 +14,9 @@
 
 namespace vtc::cpu {
 
+/// A product of up to so many rows waits for memory alone.
+constexpr int64_t kMaxStreamedRows = 4;
+
 /// What a kernel may ask of outer products; see `Tiling.h`. A 0 leaves the
 /// choice to the plan.
 struct MatmulTiling {

@@ -174,6 +174,13 @@ namespace cost {
 inline double getMove(double count, bool isContiguous, const Host &host) {
   return count * (isContiguous ? 2.0 / double(host.getNumLanes()) : 1.5);
 }
+/// Of staging `count` elements from many short runs, which the processor does
+/// not fetch ahead. A transpose hides behind that wait.
+inline double getFetch(double count, const Host &host) {
+  return count * 9.0 / double(host.getNumLanes());
+}
+/// Of an element that is staged alone, and must look for its piece of a map.
+constexpr double kPieceCycles = 8;
 inline double getTranspose(double count, const Host &host) {
   return count * 5.0 / double(host.getNumLanes());
 }

@@ -128,8 +128,9 @@ static void packWeights(KernelOp kernel, KernelOp part,
                 winograd->tileVectors);
 
   // What is read once gains too little to be worth keeping twice.
+  bool gains = plan.streamedVectors || plan.rows.getSize() > kMaxStreamedRows;
   if (plan.rows.getSize() <= plan.tileRows &&
-      !(plan.streamedVectors && isRepackable(plan.vectors.tensor) &&
+      !(gains && isRepackable(plan.vectors.tensor) &&
         codegen::isOwnedBy(kernel, getOrigin(plan.vectors.tensor))) &&
       (!plan.stagesVectors || plan.vectors.getStride(plan.depth) == 1))
     return;

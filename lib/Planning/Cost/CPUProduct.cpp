@@ -91,6 +91,9 @@ private:
   double guessMove(double elements, bool isContiguous) const {
     return elements * (isContiguous ? 2 / double(core.lanes) : 1.5);
   }
+  double guessFetch(double elements) const {
+    return elements * 9 / double(core.lanes);
+  }
   double guessStaging(const Side &vectors, const Side &scalars,
                       bool stagesVectors) const;
   bool hasWholeVectors(const Operand &operand, const Group &group) const;
@@ -328,7 +331,7 @@ double ProductPricer::guessStaging(const Side &vectors, const Side &scalars,
     bool isStrided = hasWindows(vectors) && product.windows.back().stride > 1;
     if (!hasWindows(vectors) && !core.isContiguous(wide, along) &&
         !depth.empty() && hasWholeVectors(wide, depth))
-      guess += 2.5 * guessMove(wide.countPoints(), /*isContiguous=*/true);
+      guess += guessFetch(wide.countPoints());
     else
       guess += guessMove(wide.countPoints(),
                          !isStrided && hasWholeVectors(wide, along));
@@ -432,7 +435,7 @@ ProductPricer::Way ProductPricer::getOuterProducts(const Side &vectors,
 
 ProductPricer::Way ProductPricer::getDotProducts() const {
   constexpr int64_t kTile = 8, kBlock = 256;
-  constexpr double kReduceCycles = 4;
+  constexpr double kReduceCycles = 7;
   auto [fewer, more] = std::minmax(product.rows, product.columns);
   auto batches = double(product.batches);
   Cycles cycles{batches * multiply(more, fewer) *
@@ -448,9 +451,12 @@ ProductPricer::Way ProductPricer::getDotProducts() const {
                    (isStrided(operand) && core.isContiguous(operand, depth));
     if (isPlain && fewer <= kTile)
       continue;
-    guess += guessMove(operand.countPoints(), hasWholeVectors(operand, depth));
     int64_t blocks = std::max(divideCeilSigned(other->size, kBlock),
                               other->size > side->size ? tasks : 1);
+    double elements = double(blocks) * operand.countPoints();
+    guess += hasWholeVectors(operand, depth)
+                 ? guessFetch(elements)
+                 : guessMove(elements, /*isContiguous=*/false);
     cycles.others +=
         double(blocks) *
         (isPlain

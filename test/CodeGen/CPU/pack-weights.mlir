@@ -29,6 +29,15 @@ func.func @one_row(%x: tensor<1x768xf32>) -> tensor<1x768xf32> {
   return %y : tensor<1x768xf32>
 }
 
+// CHECK-LABEL: @five_rows
+// CHECK: vtensor.kernel copy {{.*}} startup
+func.func @five_rows(%x: tensor<5x768xf32>) -> tensor<5x768xf32> {
+  %w = vtensor.weight "w" in "model.data" at 0 : tensor<768x768xf32>
+  %zero = arith.constant dense<0.0> : tensor<5x768xf32>
+  %y = linalg.matmul ins(%x, %w : tensor<5x768xf32>, tensor<768x768xf32>) outs(%zero : tensor<5x768xf32>) -> tensor<5x768xf32>
+  return %y : tensor<5x768xf32>
+}
+
 // For one row, panels are not worth a second copy of the weight.
 // CHECK-LABEL: @one_row_by_the_callers_weight
 // CHECK-NOT: startup
