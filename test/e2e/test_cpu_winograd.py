@@ -37,6 +37,8 @@ def convolve(image, filters, constant=True, **attributes):
         ((3, 37, 61, 90), (75, 37), {}, "filters"),
         ((2, 70, 64, 64), (134, 35), SAME | {"group": 2}, "filters"),
         ((1, 90, 17, 19), (400, 90), SAME, "image"),
+        ((1, 410, 8, 7), (403, 410), SAME, "image"),
+        ((1, 300, 10, 12), (310, 300), SAME, "image"),
         ((1, 131, 27, 33), (197, 131), {"pads": [0, 1, 1, 0]}, "image"),
     ],
 )

@@ -132,7 +132,11 @@ DotPlan DotPlan::get(const vtensor::Contraction &contraction,
       limit = std::min(limit, divideCeilSigned(size, wanted));
     side->block = getEvenBlock(size, roundUp(limit, side->tile), side->tile);
   }
-  plan.cycles = estimate();
+  plan.cycles = cost::addIdleThreads(
+      estimate(),
+      plan.batch.getSize() * divideCeilSigned(numRows, plan.rows.block) *
+          divideCeilSigned(numColumns, plan.columns.block),
+      host);
   return plan;
 }
 

@@ -374,6 +374,12 @@ static void chooseBlocks(MatmulPlan &plan, const Host &host) {
         numY, getEvenBlock(numY, rows, granule <= 2 * rows ? granule : 1));
   } else {
     plan.blockX = getEvenBlock(width, roundUp(columns, tileWidth), tileWidth);
+    // A few blocks must go round evenly.
+    int64_t blocks = divideCeilSigned(width, plan.blockX);
+    if (!plan.tiling.blockColumns && numY * plan.outer.getSize() == 1 &&
+        blocks > host.threads && blocks < 4 * host.threads)
+      plan.blockX = roundUp(
+          divideCeilSigned(width, roundUp(blocks, host.threads)), tileWidth);
   }
 
   int64_t columnBlocks = countColumnBlocks(plan);
@@ -529,9 +535,12 @@ makePlan(const Contraction &contraction, const Host &host,
     plan.prefetchesResults = isLarge(rows * columns);
   }
   bool isSpilled = 4 * elements > double(host.l2Bytes) / 4;
-  plan.prefetchesPanels =
-      plan.isInPanels && !plan.stagesVectors && plan.depth.isStatic() &&
-      isSpilled && plan.blockRows > std::min(plan.tileRows, kMaxStreamedRows);
+  // Tasks with one tile of rows each would all fetch the same panels.
+  bool hasTime =
+      plan.blockRows > plan.tileRows ||
+      (plan.blockRows >= plan.rows.getSize() && rows > kMaxStreamedRows);
+  plan.prefetchesPanels = plan.isInPanels && !plan.stagesVectors &&
+                          plan.depth.isStatic() && isSpilled && hasTime;
   if (int64_t stride = plan.scalars.getStride(plan.depth).value_or(0);
       !plan.stagesScalars && plan.getNumTaps() == 1 && plan.tileRows > 1 &&
       4 * stride >= kCacheLineBytes)
@@ -542,6 +551,11 @@ makePlan(const Contraction &contraction, const Host &host,
       (plan.scalarRun ? plan.scalarRun % kLongRun == 0
                       : plan.hasStreamingScalars() || plan.scalarStride) &&
       4 * rows * reduction > double(host.l2Bytes) / 4;
+  plan.cycles = cost::addIdleThreads(
+      plan.cycles,
+      plan.outer.getSize() * plan.numSplits * countColumnBlocks(plan) *
+          divideCeilSigned(plan.rows.getSize(), plan.blockRows),
+      host);
   return plan;
 }
 

@@ -154,7 +154,7 @@ struct MatmulPlan {
   /// line, and fetches that ahead.
   int64_t scalarStride = 0;
 
-  /// An estimate for one thread.
+  /// An estimate, summed over the threads.
   double cycles = 0;
 };
 

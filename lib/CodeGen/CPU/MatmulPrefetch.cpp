@@ -2,8 +2,6 @@
 
 #include "MatmulEmitter.h"
 
-#include "mlir/IR/TypeUtilities.h"
-
 using namespace mlir;
 using namespace vtc;
 using namespace vtc::cpu;
@@ -11,22 +9,11 @@ using namespace vtc::cpu;
 SmallVector<Trickle, 2> MatmulEmitter::getTrickles(const Tile &tile,
                                                    const LoopBlock &depth) {
   SmallVector<Trickle, 2> trickles;
-  // For an operand that has a stride, and so one access.
-  auto getAddress = [&](const Operand &operand, const LoopPoint &point) {
-    codegen::Footprint footprint = codegen::Footprint::ofValue(
-        stage.getDomain(), operand.tensor, operand.getCoords(point));
-    return footprint.getAccesses().size() != 1
-               ? Value()
-               : stage.getPointer(
-                     stage.getBuffer(footprint.getAccesses()[0].buffer),
-                     getElementTypeOrSelf(operand.tensor),
-                     footprint.getAccesses()[0].offset);
-  };
   auto add = [&](const Operand &operand, const LoopPoint &first,
                  int64_t elements, const Expr &pass, int64_t numPasses) {
     int64_t bytes = elements * depth.size *
                     vtensor::getElementBytes(operand.tensor.getType());
-    if (Value address = getAddress(operand, first))
+    if (Value address = operand.getAddress(stage, first))
       trickles.push_back(
           Trickle::get(stage, address, bytes, pass, numPasses, depth.size));
   };
@@ -61,7 +48,7 @@ SmallVector<Trickle, 2> MatmulEmitter::getTrickles(const Tile &tile,
     LoopPoint last =
         corner.with(plan.rows, rows.start + tile.row + plan.tileRows - 1)
             .with(plan.depth, depth.start + Trickle::kStepsAhead);
-    if (Value address = getAddress(plan.scalars, last)) {
+    if (Value address = plan.scalars.getAddress(stage, last)) {
       trickles.push_back(Trickle::getStrided(address, 4 * plan.scalarStride));
       if (plan.prefetchesScalars)
         trickles.push_back(trickles.back().getNextColumn(stage));

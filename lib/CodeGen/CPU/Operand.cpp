@@ -193,6 +193,16 @@ int64_t Operand::getAddressedLength(const LoopGroup &group) const {
       footprint.getVectorWidth(walk.dim, kLongest));
 }
 
+Value Operand::getAddress(Stage &stage, const LoopPoint &point) const {
+  Footprint footprint =
+      Footprint::ofValue(stage.getDomain(), tensor, getCoords(point));
+  ArrayRef<codegen::BufferAccess> accesses = footprint.getAccesses();
+  if (accesses.size() != 1)
+    return {};
+  return stage.getPointer(stage.getBuffer(accesses[0].buffer),
+                          getElementTypeOrSelf(tensor), accesses[0].offset);
+}
+
 Value Operand::load(Stage &stage, ArrayRef<Expr> at, Lanes lanes,
                     const Guard &predicate) const {
   Value value =

@@ -86,6 +86,9 @@ public:
   /// likely to be plain memory at one address, in whichever piece and after
   /// whatever lookup.
   int64_t getAddressedLength(const LoopGroup &group) const;
+  /// For prefetches of an operand that has a stride. It ignores guards, and is
+  /// null unless there is one access.
+  mlir::Value getAddress(Stage &stage, const LoopPoint &point) const;
 
   /// The elements at `at`, in f32, and 0 outside `predicate`.
   mlir::Value load(Stage &stage, ArrayRef<Expr> at, Lanes lanes = {},
@@ -188,6 +191,11 @@ inline double getTranspose(double count, const Host &host) {
 /// cycle, and an FMA takes four.
 inline double getStep(int64_t fmas, int64_t loads) {
   return double(std::max({fmas, loads, int64_t(8)})) / 2 + 0.1 * double(loads);
+}
+/// `cycles` of work, and those of the threads that `tasks` leave without any.
+inline double addIdleThreads(double cycles, int64_t tasks, const Host &host) {
+  int64_t usable = std::min(host.threads, host.getNumTasks(int64_t(cycles)));
+  return cycles * std::max(1.0, double(usable) / double(tasks));
 }
 } // namespace cost
 

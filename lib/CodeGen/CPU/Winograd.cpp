@@ -106,6 +106,9 @@ private:
   /// far away.
   Trickle fetchNextPoint(const Expr &point, Value shared, const Expr &panel,
                          const Expr &top);
+  /// The same for the taps that the task transforms next, if they are packed.
+  Trickle fetchNextTaps(const Expr &point, const Expr &vector,
+                        const Expr &channel, const Expr &top);
   /// Zero past the last channel or filter.
   Value loadTaps(const Expr &vector, const Expr &channel, const Expr &tapY,
                  const Expr &tapX);
@@ -228,6 +231,29 @@ Trickle WinogradEmitter::fetchNextPoint(const Expr &point, Value shared,
                       panels * rowTiles, plan.blockChannels);
 }
 
+Trickle WinogradEmitter::fetchNextTaps(const Expr &point, const Expr &vector,
+                                       const Expr &channel, const Expr &top) {
+  int64_t stride = kTaps * kTaps * plan.tileVectors * lanes.count;
+  int64_t size = vtensor::getElementBytes(plan.filter.tensor.getType());
+  if (plan.shared == Shared::Filters ||
+      plan.filter.getStride(plan.channels) != stride ||
+      size * kTaps * kTaps * plan.channels.getSize() * plan.filters.getSize() <
+          stage.getHost().l2Bytes / 2)
+    return {};
+  Value first = plan.filter.getAddress(
+      stage, corner.with(plan.filters, vector * lanes.count)
+                 .with(plan.channels, channel)
+                 .with(plan.y.taps, 0)
+                 .with(plan.x.taps, 0));
+  if (!first)
+    return {};
+  // The end of one panel leads on to the start of the next.
+  int64_t rowTiles = paddedTiles / plan.tileRows, passes = kPoints * rowTiles;
+  return Trickle::get(stage, first, size * stride * plan.blockChannels,
+                      passes + point * rowTiles + top.floorDiv(plan.tileRows),
+                      passes, plan.blockChannels);
+}
+
 void WinogradEmitter::multiply(const Expr &filterBlock,
                                const Expr &channelBlock, Value image,
                                Value filters, Value sums) {
@@ -249,11 +275,15 @@ void WinogradEmitter::multiply(const Expr &filterBlock,
         });
     Trickle next = fetchNextPoint(
         point, plan.shared == Shared::Filters ? filters : image, panel, top);
+    Trickle nextTaps =
+        fetchNextTaps(point, getFilters(filterBlock).start + left,
+                      channelBlock * plan.blockChannels, top);
     tile = codegen::foldNest(
         stage, {numVectors, lanes.count}, tile,
         [&](ArrayRef<Expr> step, ValueRange old) {
           const Expr &vector = step[0], &lane = step[1];
-          next.emitStep(stage, vector * lanes.count + lane);
+          for (const Trickle &trickle : {next, nextTaps})
+            trickle.emitStep(stage, vector * lanes.count + lane);
           Values taps, updated;
           for (int64_t j = 0; j < plan.tileVectors; ++j)
             taps.push_back(stage.loadAt(

@@ -104,8 +104,9 @@ std::optional<WinogradPlan> WinogradPlan::get(const Contraction &contraction,
   int64_t lanes = host.getNumLanes(), channels = plan->channels.getSize();
   int64_t filters = plan->filters.getSize();
   plan->tileVectors = filters > lanes ? 2 : 1;
-  plan->tileRows = std::min<int64_t>(
+  int64_t maxRows = std::min<int64_t>(
       host.numVectorRegisters * 3 / 4 / plan->tileVectors, 12);
+  constexpr int64_t kMinRows = 4;
   int64_t tileWidth = plan->tileVectors * lanes;
   // Vectors of points that fit the second-level cache.
   int64_t budget = host.l2Bytes / 4 / kPoints;
@@ -126,7 +127,7 @@ std::optional<WinogradPlan> WinogradPlan::get(const Contraction &contraction,
     int64_t maxTiles = std::clamp<int64_t>(
         budget * 3 / 4 /
             (plan->blockFilters + (sharesFilters ? plan->blockChannels : 0)),
-        4 * plan->tileRows, 72);
+        4 * maxRows, 72);
     int64_t tilesY = countTiles(plan->y), tilesX = countTiles(plan->x);
     plan->blockX = tilesX <= maxTiles && plan->x.steps.isStatic()
                        ? tilesX
@@ -134,9 +135,14 @@ std::optional<WinogradPlan> WinogradPlan::get(const Contraction &contraction,
     for (int64_t rows = std::clamp<int64_t>(maxTiles / plan->blockX, 1, tilesY);
          rows > 0; --rows) {
       plan->blockY = rows;
-      if (double cycles = getElapsedCycles(*plan, host); cycles < least) {
-        least = cycles;
-        best = plan;
+      // A small image may fill lower register tiles better.
+      int64_t even = getEvenBlock(rows * plan->blockX, maxRows, 1);
+      for (int64_t height : {maxRows, std::max(even, kMinRows)}) {
+        plan->tileRows = height;
+        if (double cycles = getElapsedCycles(*plan, host); cycles < least) {
+          least = cycles;
+          best = plan;
+        }
       }
     }
   }
