@@ -15,10 +15,12 @@ def products(draw):
         node("Gather", "a rows", "picked"),
         node("Concat", "picked b", "joined", axis=0),
         node("MatMul", "joined w", "through_views"),
+        node("MatMul", "tall turned", "claimed"),
     ]
     inputs = {"a": draw(37, 150), "b": draw(53, 150), "row": draw(1, 150)}
+    inputs["tall"] = draw(1200, 150)
     inputs["rows"] = np.array([36, 0, -2, 7, 7])
-    outputs = ["packed", "staged", "streamed", "dots", "through_views"]
+    outputs = ["packed", "staged", "streamed", "dots", "through_views", "claimed"]
     return nodes, inputs, outputs, {"w": draw(150, 83)}
 
 
