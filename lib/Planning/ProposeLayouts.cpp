@@ -2,6 +2,7 @@
 
 #include "PlanSpace.h"
 
+#include "VTC/Dialect/VTensor/IR/WindowAxis.h"
 #include "VTC/IndexMap/Access.h"
 
 using namespace mlir;
@@ -77,9 +78,26 @@ static void proposeForViews(Proposals &proposals, Plan &plan) {
   }
 }
 
-/// The dimension of the image that holds the channels, if `conv` is pointwise
-/// or depthwise.
-static std::optional<unsigned> findChannels(const Contraction &conv) {
+/// The taps of `conv` if the target may take it by Winograd's method, or 1.
+static int64_t countWinogradTaps(const Contraction &conv,
+                                 const Target &target) {
+  constexpr int64_t kTaps = 3;
+  auto fits = [&](unsigned dim) {
+    std::optional<WindowAxis> axis = WindowAxis::match(conv, dim);
+    return axis && axis->taps == kTaps && axis->stride == 1 &&
+           axis->dilation == 1;
+  };
+  return !target.isGPU && !target.isExact &&
+                 llvm::count_if(llvm::seq<unsigned>(conv.lhsCoords.size()),
+                                fits) == 2
+             ? kTaps * kTaps
+             : 1;
+}
+
+/// The dimension of the image that holds the channels, if vectors of `conv` can
+/// lie along them: it is pointwise or depthwise, or Winograd's.
+static std::optional<unsigned> findChannels(const Contraction &conv,
+                                            const Target &target) {
   auto findDim = [&](ArrayRef<unsigned> loops) -> std::optional<unsigned> {
     for (auto [dim, coord] : llvm::enumerate(conv.lhsCoords))
       if (std::optional<unsigned> loop = coord.asDim();
@@ -91,11 +109,13 @@ static std::optional<unsigned> findChannels(const Contraction &conv) {
   if (!summed)
     return findDim(conv.batchDims);
   unsigned loop = *conv.lhsCoords[*summed].asDim();
-  return conv.extents[loop] == conv.getSize(conv.kDims) ? summed : std::nullopt;
+  int64_t taps = conv.getSize(conv.kDims) / conv.extents[loop];
+  return taps == countWinogradTaps(conv, target) ? summed : std::nullopt;
 }
 
 /// A GPU loads only aligned vectors, so it reads an image whose rows are not
-/// whole vectors in scraps, unless the channels come last.
+/// whole vectors in scraps, unless the channels come last. A CPU fills its
+/// vectors with the channels of such an image, and is spared the transposes.
 static void proposeChannelsLast(Proposals &proposals, const Plan &plan,
                                 const Target &target) {
   Proposals images;
@@ -106,7 +126,7 @@ static void proposeChannelsLast(Proposals &proposals, const Plan &plan,
     if (!conv || !conv->hasWindow)
       continue;
     BoundMap origins = composeViews(conv->lhs);
-    std::optional<unsigned> channels = findChannels(*conv);
+    std::optional<unsigned> channels = findChannels(*conv, target);
     if (!channels) {
       needRows.insert_range(origins.sources);
       continue;
@@ -129,8 +149,7 @@ static void proposeChannelsLast(Proposals &proposals, const Plan &plan,
 Proposals proposeLayouts(Plan &plan, const Target &target) {
   Proposals proposals;
   proposeForViews(proposals, plan);
-  if (target.isGPU)
-    proposeChannelsLast(proposals, plan, target);
+  proposeChannelsLast(proposals, plan, target);
   return proposals;
 }
 

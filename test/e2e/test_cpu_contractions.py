@@ -245,6 +245,11 @@ def test_convolution_with_unusual_windows(constant):
     verify_products(shapes, np.float32, constant, "Conv")
 
 
+def test_dilated_windows_are_staged_once_for_all_filters():
+    shapes = [((1, 70, 33, 33), (200, 70, 3, 3), {"dilations": [12, 12], "pads": [12] * 4})]
+    verify_products(shapes, np.float32, True, "Conv", flags=["--threads", "2"])
+
+
 @every_type
 def test_depthwise_convolution(dtype):
     shapes = [

@@ -95,3 +95,33 @@ def test_symbolic_sizes(tmp_path, seed):
     artifact = Artifact(tmp_path, "cpu", case.nodes, case.shapes, case.outputs, case.weights, flags)
     for n, h, w in [(1, 9, 9), (2, 37, 18), (3, 11, 75)]:
         artifact.check(onnx_runtime, n=n, h=h, w=w)
+
+
+def build_blocks(random, channels):
+    """Residual blocks of convolutions, from `x0` to the returned name."""
+    nodes, weights = [], {}
+    for i in range(4):
+        wide, taps = random.choice([32, 72, 96, 130]), random.choice([3, 3, 5])
+        group = random.choice([1, wide, wide])
+        shapes = (wide, channels, 1, 1), (wide, wide // group, taps, taps), (channels, wide, 1, 1)
+        for name, shape in zip("uvw", shapes, strict=True):
+            weights[f"{name}{i}"] = normal(*shape, seed=i, scale=np.prod(shape[1:]) ** -0.5)
+        nodes += [
+            node("Conv", f"x{i} u{i}", f"a{i}"),
+            node("Relu", f"a{i}", f"b{i}"),
+            node("Conv", f"b{i} v{i}", f"c{i}", group=group, pads=[taps // 2] * 4),
+            node("Conv", f"c{i} w{i}", f"d{i}"),
+            node("Add", f"d{i} x{i}", f"x{i + 1}"),
+        ]
+    return nodes, weights, nodes[-1].output[0]
+
+
+@pytest.mark.parametrize("seed", ROUNDS)
+def test_small_images_between_layers(seed):
+    random = Random(seed)
+    channels = random.choice([24, 64, 83])
+    nodes, weights, output = build_blocks(random, channels)
+    inputs = {"x0": normal(random.randint(1, 2), channels, *random.choices([5, 7, 10, 14], k=2))}
+    model = make_model(nodes, inputs, [output], weights)
+    report = check(model, inputs, onnx_runtime(model, inputs), flags=["--prove"]).report
+    assert any("laid out" in decision["reason"] for decision in report["decisions"])

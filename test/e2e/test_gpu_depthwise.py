@@ -136,7 +136,7 @@ def test_channels_last(image, filters, attributes, dtype):
 
 
 @pytest.mark.parametrize(
-    ("target", "size", "layouts"), [("sm_80", 7, 2), ("sm_80", 8, 0), ("cpu", 7, 0)]
+    ("target", "size", "layouts"), [("sm_80", 7, 2), ("sm_80", 8, 0), ("cpu", 7, 2)]
 )
 def test_odd_planes_are_kept_with_channels_last(target, size, layouts):
     nodes = [

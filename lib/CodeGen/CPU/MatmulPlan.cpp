@@ -326,6 +326,15 @@ static void chooseBlocks(MatmulPlan &plan, const Host &host) {
   // one task can take all rows.
   if (plan.hasStreamingScalars() && fitsWhole(plan, host, plan.tileVectors))
     maxDepth = std::max(maxDepth, depth);
+  // Each block of columns stages whole windows anew. If the rows give enough
+  // tasks, one shallow block has all columns.
+  constexpr int64_t kRowsPerThread = 128, kWideColumns = 512;
+  bool isWide = plan.stagesScalars && !plan.stagesVectors &&
+                plan.depth.dims.size() > 1 && plan.scalars.isPiecewise() &&
+                numRows >= kRowsPerThread * host.threads &&
+                width <= kWideColumns;
+  if (isWide)
+    maxDepth = std::min(maxDepth, budget / roundUp(width, tileWidth));
   maxDepth = getLimit(plan.tiling.blockDepth, maxDepth);
   plan.blockDepth =
       depth <= maxDepth
@@ -351,10 +360,10 @@ static void chooseBlocks(MatmulPlan &plan, const Host &host) {
   int64_t minTiles = isLong                                     ? 1
                      : plan.stagesVectors || plan.stagesScalars ? 4
                                                                 : 2;
-  int64_t columns = getLimit(
-      plan.tiling.blockColumns,
-      std::min(maxColumns, std::max(divideCeilSigned(numY * width, wanted),
-                                    minTiles * tileWidth)));
+  int64_t share =
+      std::max(divideCeilSigned(numY * width, wanted), minTiles * tileWidth);
+  int64_t columns = getLimit(plan.tiling.blockColumns,
+                             isWide ? maxColumns : std::min(maxColumns, share));
   if (plan.flatPitch) {
     plan.blockX = width;
     plan.blockY = chooseFlatRows(
