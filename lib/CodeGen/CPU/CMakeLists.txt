@@ -11,6 +11,7 @@ vtc_add_library(VTCCodeGenCPU
   HaloTile.cpp
   LowerToLLVM.cpp
   Matmul.cpp
+  MatmulBlocks.cpp
   MatmulPlan.cpp
   MatmulPrefetch.cpp
   MatmulTiling.cpp

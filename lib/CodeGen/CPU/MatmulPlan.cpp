@@ -131,20 +131,13 @@ static void chooseStreamedPanels(MatmulPlan &plan, const Host &host,
     plan.streamedVectors = 0;
 }
 
-/// Whether the whole depth of so many vectors fits half of the second-level
-/// cache.
-static bool fitsWhole(const MatmulPlan &plan, const Host &host,
-                      int64_t vectors) {
-  return plan.depth.getSize() * vectors * host.vectorBytes <= host.l2Bytes / 2;
-}
-
 /// The cycles for one step of the reduction over all rows and columns, which
 /// show what `tile` wastes on ragged edges and on loads.
 static double getStepCycles(const MatmulPlan &plan, const Host &host,
                             const MatmulTiling &tile) {
   int64_t rows = tile.tileRows, vectors = tile.tileVectors;
   // The sums of a vast product would wait for each block of the depth far away.
-  double blocking = plan.isVast && !fitsWhole(plan, host, vectors) ? 1.05 : 1;
+  double blocking = plan.isVast && !plan.fitsWhole(vectors, host) ? 1.05 : 1;
   // A vector may come from the second-level cache, and so costs more than a
   // scalar. So does a scalar that comes from further away for a single tile.
   return blocking *
@@ -195,10 +188,6 @@ static LogicalResult chooseTile(MatmulPlan &plan, const Host &host) {
   return failure();
 }
 
-static int64_t getLimit(int64_t requested, int64_t usual) {
-  return requested ? requested : usual;
-}
-
 static void chooseStaging(MatmulPlan &plan, const Host &host) {
   int64_t lanes = host.getNumLanes();
   int64_t rowTiles = divideCeilSigned(plan.rows.getSize(), plan.tileRows);
@@ -238,221 +227,6 @@ static void chooseStaging(MatmulPlan &plan, const Host &host) {
   int64_t distance = *plan.scalars.getStride(plan.depth);
   plan.stagesScalars = plan.depth.getSize() > kMaxCrowdedDepth &&
                        distance != 0 && distance % kCrowdedStride == 0;
-}
-
-/// For each step of the outer loops.
-static int64_t getWantedTasks(const MatmulPlan &plan, const Host &host) {
-  return divideCeilSigned(host.getNumTasks(int64_t(plan.cycles)),
-                          plan.outer.getSize());
-}
-
-/// For each step of the outer loops.
-static int64_t countColumnBlocks(const MatmulPlan &plan) {
-  return divideCeilSigned(plan.y.steps.getSize(), plan.blockY) *
-         divideCeilSigned(plan.x.steps.getSize(), plan.blockX);
-}
-
-/// For a row-major operand that is read once, all that counts is that it
-/// streams. A task reads a few long rows at a time, and tasks split the depth
-/// rather than shorten the rows.
-static void chooseStreamingBlocks(MatmulPlan &plan, const Host &host) {
-  constexpr int64_t kNumStreams = 8, kMinSplitDepth = 96;
-  int64_t depth = plan.depth.getSize(), width = plan.x.steps.getSize();
-  plan.blockRows = plan.tileRows;
-  plan.transposesResults = false;
-  plan.stagesScalars |= std::exchange(plan.scalarRun, 0) != 0;
-  plan.blockDepth =
-      std::min(depth, getLimit(plan.tiling.blockDepth, kNumStreams));
-  plan.blockX = getEvenBlock(
-      width,
-      getLimit(plan.tiling.blockColumns, host.l2Bytes / 4 / 4 / plan.tileRows),
-      plan.tileVectors * host.getNumLanes());
-  if (!plan.y.steps.dims.empty() || !plan.x.steps.isStatic() ||
-      !plan.depth.isStatic())
-    return;
-  // The time goes into waiting for memory, so even short work is shared.
-  constexpr int64_t kElementsPerCycle = 2;
-  int64_t others = plan.outer.getSize() * divideCeilSigned(width, plan.blockX);
-  int64_t tasks = host.getNumTasks(plan.outer.getSize() * depth * width /
-                                   kElementsPerCycle);
-  // Each split adds to a serial stage, so beyond one for each thread they must
-  // be long.
-  int64_t most = std::max(std::min(host.threads, depth / kMinSplitDepth),
-                          depth / (4 * kMinSplitDepth));
-  int64_t splits =
-      std::clamp<int64_t>(most, 1, divideCeilSigned(tasks, others));
-  if (splits > host.threads)
-    splits -= splits % host.threads;
-  // No split may be left without a block.
-  int64_t blocks = divideCeilSigned(depth, plan.blockDepth);
-  plan.numSplits = divideCeilSigned(blocks, divideCeilSigned(blocks, splits));
-}
-
-/// The steps of `y` in a flat block, from half of `limit` to twice it, that
-/// need the fewest tiles.
-static int64_t chooseFlatRows(const MatmulPlan &plan, int64_t limit,
-                              int64_t lanes) {
-  int64_t numY = plan.y.steps.getSize();
-  auto countTiles = [&](int64_t rows) {
-    return rows ? divideCeilSigned(
-                      plan.countVectors(rows, lanes).getConstantTerm(),
-                      plan.tileVectors)
-                : 0;
-  };
-  auto getRank = [&](int64_t rows) {
-    return std::pair(numY / rows * countTiles(rows) + countTiles(numY % rows),
-                     divideCeilSigned(numY, rows) * rows);
-  };
-  int64_t best = std::min(limit, numY);
-  for (int64_t rows = (best + 1) / 2; rows <= std::min(2 * limit, numY); ++rows)
-    if (getRank(rows) < getRank(best))
-      best = rows;
-  return best;
-}
-
-static void chooseBlocks(MatmulPlan &plan, const Host &host) {
-  int64_t lanes = host.getNumLanes();
-  int64_t tileWidth = plan.tileVectors * lanes;
-  int64_t numRows = plan.rows.getSize(), numY = plan.y.steps.getSize();
-  int64_t width = roundUp(plan.x.steps.getSize(), lanes);
-  int64_t depth = plan.depth.getSize(), taps = plan.getNumTaps();
-  // Each of the vectors, the scalars and the partial sums gets a quarter of the
-  // second-level cache.
-  int64_t budget = host.l2Bytes / 4 / 4;
-
-  // The scalars of a row of tiles take half of the first-level cache.
-  int64_t maxDepth = host.l1Bytes / 2 / 4 / plan.tileRows / taps;
-  // Or they stream past one panel of vectors. Then no sums wait in memory, and
-  // one task can take all rows.
-  if (plan.hasStreamingScalars() && fitsWhole(plan, host, plan.tileVectors))
-    maxDepth = std::max(maxDepth, depth);
-  // Each block of columns stages whole windows anew. If the rows give enough
-  // tasks, one shallow block has all columns.
-  constexpr int64_t kRowsPerThread = 128, kWideColumns = 512;
-  bool isWide = plan.stagesScalars && !plan.stagesVectors &&
-                plan.depth.dims.size() > 1 && plan.scalars.isPiecewise() &&
-                numRows >= kRowsPerThread * host.threads &&
-                width <= kWideColumns;
-  if (isWide)
-    maxDepth = std::min(maxDepth, budget / roundUp(width, tileWidth));
-  maxDepth = getLimit(plan.tiling.blockDepth, maxDepth);
-  plan.blockDepth =
-      depth <= maxDepth
-          ? depth
-          : getEvenBlock(depth, maxDepth, maxDepth >= lanes ? lanes : 1);
-
-  if (plan.scalarRun)
-    plan.scalarRun = std::gcd(plan.scalarRun, plan.blockDepth);
-
-  constexpr int64_t kMaxColumns = 1024;
-  int64_t maxColumns = std::min<int64_t>(
-      budget / plan.blockDepth / plan.y.stride / plan.x.stride, kMaxColumns);
-
-  if (plan.streamedVectors)
-    maxColumns = tileWidth;
-
-  // Columns are cut before rows, because each block of rows stages them anew.
-  int64_t wanted = getWantedTasks(plan, host);
-  // Long rows of scalars keep a tile busy, however narrow the block.
-  constexpr int64_t kLongDepth = 256, kManyRows = 512;
-  bool isLong = (plan.stagesVectors || numRows >= kManyRows) &&
-                plan.hasStreamingScalars() && plan.blockDepth >= kLongDepth;
-  int64_t minTiles = isLong                                     ? 1
-                     : plan.stagesVectors || plan.stagesScalars ? 4
-                                                                : 2;
-  int64_t share =
-      std::max(divideCeilSigned(numY * width, wanted), minTiles * tileWidth);
-  int64_t columns = getLimit(plan.tiling.blockColumns,
-                             isWide ? maxColumns : std::min(maxColumns, share));
-  if (plan.flatPitch) {
-    plan.blockX = width;
-    plan.blockY = chooseFlatRows(
-        plan,
-        std::max({columns / plan.flatPitch, plan.y.taps.getSize(), int64_t(2)}),
-        lanes);
-  } else if (plan.stagesVectors && plan.x.steps.isStatic() &&
-             (width <= columns || plan.getNumTaps() > 1) &&
-             width * plan.blockDepth * plan.y.getWindow() <= 4 * budget &&
-             (numY > 1 || width <= columns)) {
-    plan.blockX = width;
-    // Enough rows that the halo is not most of the tile.
-    int64_t rows = std::max(columns / width, plan.y.taps.getSize());
-    int64_t granule =
-        plan.tileVectors / std::gcd(plan.tileVectors, width / lanes);
-    plan.blockY = std::min(
-        numY, getEvenBlock(numY, rows, granule <= 2 * rows ? granule : 1));
-  } else {
-    plan.blockX = getEvenBlock(width, roundUp(columns, tileWidth), tileWidth);
-    // A few blocks must go round evenly.
-    int64_t blocks = divideCeilSigned(width, plan.blockX);
-    if (!plan.tiling.blockColumns && numY * plan.outer.getSize() == 1 &&
-        blocks > host.threads && blocks < 4 * host.threads)
-      plan.blockX = roundUp(
-          divideCeilSigned(width, roundUp(blocks, host.threads)), tileWidth);
-  }
-
-  int64_t columnBlocks = countColumnBlocks(plan);
-  // A stage of its own must save more than its barrier, and takes memory.
-  constexpr int64_t kMinSpared = 256 << 10, kMaxShared = 8 << 20;
-  int64_t scalars = plan.outer.getSize() * numRows * depth * taps;
-  plan.sharesScalars = plan.stagesScalars && columnBlocks > 2 * host.threads &&
-                       scalars * (columnBlocks - 1) >= kMinSpared &&
-                       scalars <= kMaxShared && plan.outer.isStatic() &&
-                       plan.rows.isStatic() && plan.depth.isStatic();
-
-  int64_t maxRows = roundUp(numRows, plan.tileRows);
-  if (plan.stagesScalars && !plan.sharesScalars)
-    maxRows = std::min(maxRows, budget / plan.blockDepth / taps);
-  if (plan.keepsBlock())
-    maxRows = std::min(maxRows, 2 * budget / plan.blockY / plan.blockX);
-  // Rows cost nothing to cut if nothing is staged. Then long tasks are cut
-  // further, so that the slowest core's last one holds the others up less.
-  constexpr double kLongTaskCycles = 100e3;
-  if (!plan.stagesVectors && !plan.stagesScalars && !plan.keepsBlock() &&
-      !host.isWithinTask && numRows >= kManyRows)
-    wanted = std::clamp(int64_t(plan.cycles / kLongTaskCycles), wanted,
-                        std::max(wanted, columnBlocks * (numRows / 128)));
-  int64_t rowBlocks = divideCeilSigned(wanted, columnBlocks);
-  if (plan.stagesVectors)
-    rowBlocks = std::min(
-        rowBlocks,
-        std::max(numRows / (isLong ? 256 : 64),
-                 divideCeilSigned(host.threads,
-                                  columnBlocks * plan.outer.getSize())));
-  maxRows = std::min(
-      maxRows, roundUp(divideCeilSigned(numRows, rowBlocks), plan.tileRows));
-  plan.blockRows = getEvenBlock(numRows, maxRows, plan.tileRows);
-  if (!plan.transposesResults ||
-      (plan.blockRows >= numRows && plan.rows.isStatic()))
-    return;
-  // Blocks are whole squares, and a short last one would waste its operands.
-  int64_t granule = std::lcm(plan.tileRows, lanes);
-  bool isFew = numRows <= 5 * granule &&
-               columnBlocks * plan.outer.getSize() >= 2 * host.threads;
-  plan.blockRows = roundUp(isFew ? numRows : plan.blockRows, granule);
-}
-
-/// A long task cannot be cut by rows if each part would stage the same columns
-/// again. Then its rows are claimed, a few at a time.
-static void chooseClaims(MatmulPlan &plan, const Host &host) {
-  if (!plan.stagesVectors || plan.keepsBlock() || host.threads == 1)
-    return;
-  // A claim waits for the stores before it.
-  constexpr double kClaimCycles = 30e3;
-  // Staging takes as long as a few rows of tiles, so less is not worth joining.
-  constexpr int64_t kMinTiles = 4, kMinClaims = 8;
-  int64_t numRows = plan.rows.getSize();
-  int64_t columnBlocks = plan.outer.getSize() * countColumnBlocks(plan);
-  int64_t claims =
-      std::min(int64_t(plan.cycles / double(columnBlocks) / kClaimCycles),
-               numRows / plan.tileRows / kMinTiles);
-  if (claims < kMinClaims)
-    return;
-  plan.numClaimants =
-      std::max<int64_t>(divideCeilSigned(numRows, plan.blockRows), 2);
-  plan.blockRows =
-      std::min(plan.blockRows,
-               roundUp(divideCeilSigned(numRows, claims), plan.tileRows));
 }
 
 /// Whether `value` goes through a division or a transcendental function, which
@@ -523,11 +297,7 @@ makePlan(const Contraction &contraction, const Host &host,
             : cost::getMove(rows * reduction, isInRuns, host);
   }
   plan.cycles = cycles * double(plan.outer.getSize());
-  if (plan.stagesVectors || plan.isInPanels)
-    chooseBlocks(plan, host);
-  else
-    chooseStreamingBlocks(plan, host);
-  chooseClaims(plan, host);
+  chooseBlocks(plan, host);
   // After a long reduction the detour costs less than the unrolled code.
   constexpr int64_t kShortReduction = 256;
   plan.storesFromRegisters =
@@ -560,11 +330,7 @@ makePlan(const Contraction &contraction, const Host &host,
       (plan.scalarRun ? plan.scalarRun % kLongRun == 0
                       : plan.hasStreamingScalars() || plan.scalarStride) &&
       4 * rows * reduction > double(host.l2Bytes) / 4;
-  plan.cycles = cost::addIdleThreads(
-      plan.cycles,
-      plan.outer.getSize() * plan.numSplits * countColumnBlocks(plan) *
-          divideCeilSigned(plan.rows.getSize(), plan.blockRows),
-      host);
+  plan.cycles = cost::addIdleThreads(plan.cycles, plan.countTasks(), host);
   return plan;
 }
 

@@ -64,6 +64,13 @@ struct MatmulPlan {
            scalars.getContiguousLength(reduction);
   }
   Expr countRowBlocks() const { return ceilDiv(rows.getExtent(), blockRows); }
+  /// Each block of rows counts as one, claimed or not.
+  int64_t countTasks() const;
+  /// Whether the whole depth of so many vectors fits half of the second-level
+  /// cache.
+  bool fitsWhole(int64_t numVectors, const Host &host) const {
+    return depth.getSize() * numVectors * host.vectorBytes <= host.l2Bytes / 2;
+  }
   /// Whether a tile reads each of its rows of `scalars` in place, as one run.
   bool hasStreamingScalars() const {
     return !stagesScalars && getNumTaps() == 1 && scalars.getStride(depth) == 1;
@@ -157,6 +164,9 @@ struct MatmulPlan {
   /// An estimate, summed over the threads.
   double cycles = 0;
 };
+
+/// Cuts a plan into tasks, once it has its tile, its staging and its `cycles`.
+void chooseBlocks(MatmulPlan &plan, const Host &host);
 
 /// Answers the kernel's request for a tiling. `plan` is used, unless dot
 /// products are.
