@@ -2,7 +2,8 @@
 
 Each FOLDER holds model.onnx and test_data_set_0. An output named NAME_out replaces the input
 NAME in place, in all contenders. They take turns for several rounds, so that a machine whose speed
-drifts treats them alike. A time is the median of the rounds' medians.
+drifts treats them alike. A time is the median of the rounds' medians, and a ratio the median of
+the rounds' ratios.
 """
 
 import argparse

@@ -21,10 +21,20 @@ def get(row: Any, contender: str, key: str = "median_ms") -> float | None:
     return None if value is None else float(value)
 
 
+def get_rounds(row: Any, contender: str) -> list[float]:
+    return list(row["contenders"].get(contender, {}).get("rounds_ms", []))
+
+
+def compare(times: list[float], others: list[float]) -> float:
+    """The median ratio within a round. Medians of their own could be from unlike minutes."""
+    return statistics.median(x / y for x, y in zip(times, others, strict=True))
+
+
 def get_speedup(row: Any, others: Iterable[str]) -> float | None:
     """Of `auto`, over the fastest of `others`."""
-    own, times = get(row, "auto"), [time for name in others if (time := get(row, name))]
-    return min(times) / own if own and times else None
+    own = get_rounds(row, "auto")
+    ratios = [compare(times, own) for name in others if own and (times := get_rounds(row, name))]
+    return min(ratios, default=None)
 
 
 def get_limits(row: Any) -> Any:
@@ -93,13 +103,13 @@ def tabulate_times(group: str, rows: list[Any]) -> str:
 
 
 def tabulate_views(rows: list[Any]) -> str:
-    """The first row is the dense product. Ratios are of times in the same round."""
-    times = [row["contenders"]["auto"].get("rounds_ms", []) for row in rows]
+    """The first row is the dense product."""
+    times = [get_rounds(row, "auto") for row in rows]
     body = [
         [
             row["name"],
             show(get(row, "auto"), ".4g"),
-            f"{statistics.median(x / y for x, y in zip(own, times[0], strict=True)):.3f}",
+            f"{compare(own, times[0]):.3f}",
         ]
         for row, own in zip(rows, times, strict=True)
         if own and times[0]

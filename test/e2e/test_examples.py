@@ -49,3 +49,15 @@ def test_the_c_program_in_the_docs(tmp_path):
     model = make_model([node("Relu", "x", "y")], {"x": normal(2, 3)}, ["y"])
     vtc("compile", save_model(model, tmp_path), "--target=cpu", cwd=tmp_path)
     assert subprocess.check_output("./a.out", cwd=tmp_path, text=True) == "0 2\n"
+
+
+def test_the_cpu_report_compares_times_within_a_round(tmp_path):
+    """The machine halves its speed in the third round, between the two turns."""
+    rounds = {"auto": [10, 10, 10, 20, 20], "onnxruntime": [15, 15, 30, 30, 30]}
+    contenders = {name: {"rounds_ms": x, "median_ms": x[2]} for name, x in rounds.items()}
+    row = {"name": "drifting", "group": "models", "contenders": contenders}
+    results, page = tmp_path / "results.json", tmp_path / "page.md"
+    results.write_text(json.dumps({"processor": "x", "threads": 1, "eager": 0, "workloads": [row]}))
+    page.write_text((ROOT / "docs/performance.md").read_text())
+    run_script("benchmarks/cpu_report.py", results, "--page", page)
+    assert "| drifting | 10 | 30 | 1.50 | 1.50 |" in page.read_text()
