@@ -66,8 +66,10 @@ def race(contenders: list[Contender], arguments: argparse.Namespace) -> list[dic
         turns: dict[Contender, list[Any]] = {each: [] for each in contenders}
         # Views differ by a few percent, which only turns that lie close together can show.
         cuts = 8 if contenders[0].workload.group == "views" else 1
-        for _ in range(arguments.rounds * cuts):
-            for each in (each for each in contenders if "failure" not in entries[each]):
+        for index in range(arguments.rounds * cuts):
+            # Every other round runs backwards, so that nobody always follows the same one.
+            order = contenders[::-1] if index % 2 else contenders
+            for each in (each for each in order if "failure" not in entries[each]):
                 try:
                     rounds[each].append(each.measure(arguments.seconds / cuts))
                     if isinstance(each, VTC) and each.name == "auto" and cuts == 1:
