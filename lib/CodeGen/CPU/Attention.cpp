@@ -104,7 +104,9 @@ private:
   void initialize();
   void processBlock(const Expr &first, bool isFull);
   Value read(Value operand, const Expr &group, const Expr &key,
-             const Expr &column, Lanes along, int64_t prefetchBytes = 0);
+             const Expr &column, Lanes along, const Expr &prefetchBytes = 0);
+  Expr getLookahead(Value operand, const Expr &group, const Expr &key,
+                    const Expr &column, int64_t keyStep) const;
   void multiply(const Matrix &result, const Matrix &lhs, const Expr &group,
                 const Expr &firstK, int64_t numK, int64_t columns,
                 bool accumulates, Type stored, VectorFn getRhs);
@@ -248,31 +250,50 @@ void AttentionTask::initialize() {
 /// Reads a key or a value of the block, as f32, with zeros past its edges.
 Value AttentionTask::read(Value operand, const Expr &group, const Expr &key,
                           const Expr &column, Lanes along,
-                          int64_t prefetchBytes) {
+                          const Expr &prefetchBytes) {
   Coords coords =
       problem.getKeyCoords(firstGroup + group, firstKey + key, column);
   Guard inside = {
       lessThan(column, operand == problem.key ? problem.depth : problem.width)};
   if (!isFullBlock)
     inside.push_back(lessThan(firstKey + key, problem.numKeys));
-  if (prefetchBytes && isFullBlock)
+  if (prefetchBytes != 0 && isFullBlock)
     if (auto address = e.tryGetAddress(operand, coords, along, inside))
       prefetch(e, address->pointer, prefetchBytes);
   return math.toF32(e.evaluate(operand, coords, along, inside));
 }
 
-/// How far ahead of a load to prefetch, if `operand` is read in chunks of
-/// `kStreams` steps along its dimension `fromEnd`; 0 if that is not strided.
-static int64_t getPrefetchBytes(Value operand, unsigned fromEnd) {
+/// The bytes between steps along the dimension `fromEnd` of `operand`, or 0 if
+/// that is not strided.
+static int64_t getStrideBytes(Value operand, unsigned fromEnd) {
   auto footprint = codegen::Footprint::ofValue(operand);
   if (footprint.getAccesses().size() != 1)
     return 0;
   int64_t stride = footprint.getAccesses().front().offset.getCoefficient(
                        vtensor::getDomain(operand).getRank() - fromEnd) *
                    vtensor::getElementBytes(operand.getType());
-  if (stride <= 0 || stride > (1 << 20))
-    return 0;
-  return roundUp(4096, stride * kStreams);
+  return stride > 0 && stride <= (1 << 20) ? stride : 0;
+}
+
+/// How far ahead of a load to prefetch, in chunks of `kStreams` such steps.
+static int64_t getPrefetchBytes(int64_t stride) {
+  return stride ? roundUp(4096, stride * kStreams) : 0;
+}
+
+/// How far ahead to prefetch from the line that starts at `column`, where
+/// `keyStep` keys are read side by side.
+Expr AttentionTask::getLookahead(Value operand, const Expr &group,
+                                 const Expr &key, const Expr &column,
+                                 int64_t keyStep) const {
+  int64_t size = vtensor::getElementBytes(operand.getType());
+  int64_t bytes =
+      size * (operand == problem.key ? problem.depth : problem.width);
+  int64_t stride = getStrideBytes(operand, 2);
+  if (!stride || stride != bytes * tiling.groups ||
+      bytes % kCacheLineBytes != 0)
+    return getPrefetchBytes(stride);
+  return Sweep{stride, keyStep, tiling.keyBlock}.getDistance(
+      key, group * bytes + column * size);
 }
 
 /// For the slots of `group`, multiplies columns [firstK, firstK + numK) of
@@ -327,7 +348,6 @@ void AttentionTask::multiply(const Matrix &result, const Matrix &lhs,
 /// shuffles sums them all.
 void AttentionTask::scoreByDotProducts() {
   int64_t keyStep = lanes.count / tiling.rowStep;
-  int64_t ahead = getPrefetchBytes(problem.key, 2);
   int64_t line = std::max(kCacheLineBytes /
                               vtensor::getElementBytes(problem.key.getType()),
                           lanes.count);
@@ -340,7 +360,9 @@ void AttentionTask::scoreByDotProducts() {
         for (int64_t k = 0; k < keyStep; ++k) {
           Value part = read(problem.key, group, key + k,
                             first + offset + lanes.getIndex(), lanes,
-                            offset ? 0 : ahead);
+                            offset ? 0
+                                   : getLookahead(problem.key, group, key + k,
+                                                  first, keyStep));
           for (auto [r, row] : llvm::enumerate(rows))
             dots[r * keyStep + k] =
                 math.multiplyAdd(row, part, dots[r * keyStep + k]);
@@ -377,7 +399,7 @@ void AttentionTask::scoreByDotProducts() {
 }
 
 void AttentionTask::scoreTransposedKeys() {
-  int64_t ahead = getPrefetchBytes(problem.key, 1);
+  int64_t ahead = getPrefetchBytes(getStrideBytes(problem.key, 1));
   e.forEach(tiling.groups, [&](Expr group) {
     auto addChunk = [&](const Expr &first, int64_t count, bool accumulates) {
       multiply(scores, queries, group, first, count, tiling.keyBlock,
@@ -488,14 +510,16 @@ void AttentionTask::updateWeights() {
 }
 
 void AttentionTask::addStreamedValues() {
-  int64_t ahead = getPrefetchBytes(problem.value, 2);
   e.forEach(tiling.keyBlock / kStreams, [&](Expr chunk) {
     e.forEach(tiling.groups, [&](Expr group) {
       multiply(weighted, scores, group, chunk * kStreams, kStreams,
                problem.width, /*accumulates=*/true, problem.value.getType(),
                [&](Expr key, Expr column, bool prefetch) {
                  return read(problem.value, group, key, column, lanes,
-                             prefetch ? ahead : 0);
+                             prefetch ? getLookahead(problem.value, group, key,
+                                                     column - lanes.getIndex(),
+                                                     kStreams)
+                                      : 0);
                });
     });
   });

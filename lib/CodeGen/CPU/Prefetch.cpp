@@ -51,3 +51,19 @@ void Trickle::emitStep(Stage &stage, const Expr &step) const {
   for (int64_t bytes = 0; bytes < stepBytes; bytes += kCacheLineBytes)
     prefetch(stage, first, step * stepBytes + bytes);
 }
+
+Expr Sweep::getDistance(const Expr &row, const Expr &byte) const {
+  constexpr int64_t kWindowBytes = 32 << 10, kStreams = 4;
+  int64_t rows = std::max<int64_t>(
+      llvm::bit_floor<uint64_t>(std::min(kWindowBytes / rowBytes, blockRows)),
+      std::max(tileRows, kStreams));
+  int64_t lines = rowBytes / kCacheLineBytes;
+  Expr inside = row.mod(rows);
+  Expr turn =
+      (inside.floorDiv(tileRows) * lines + byte.floorDiv(kCacheLineBytes)) *
+          tileRows +
+      inside.mod(tileRows);
+  Expr line =
+      turn.mod(kStreams) * (rows * lines / kStreams) + turn.floorDiv(kStreams);
+  return line * kCacheLineBytes + (rows - inside) * rowBytes - byte;
+}

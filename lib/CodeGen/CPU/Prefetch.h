@@ -45,6 +45,16 @@ struct Trickle {
   bool isStrided = false, isNear = false;
 };
 
+/// For a loop that reads blocks of dense rows of `rowBytes`, `tileRows` at a
+/// time and a line of each in turn. With each line it fetches one of the next
+/// window of rows, in an order that forms a few sequential streams.
+struct Sweep {
+  /// From the line at `byte` of `row` to the one to fetch with it.
+  Expr getDistance(const Expr &row, const Expr &byte) const;
+
+  int64_t rowBytes, tileRows, blockRows;
+};
+
 } // namespace vtc::cpu
 
 #endif // VTC_LIB_CODEGEN_CPU_PREFETCH_H
