@@ -27,6 +27,7 @@ from onnx.reference import ReferenceEvaluator
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("VTC_BUILD_DIR", ROOT / "build")).resolve()
 SHARED = Path(os.environ.get("VTC_SHARED_DIR", ROOT.parent / "shared")).resolve()
+HAS_AVX2 = " avx2 " in Path("/proc/cpuinfo").read_text()
 
 bfloat16 = ml_dtypes.bfloat16
 

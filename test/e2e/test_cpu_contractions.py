@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
-from harness import bfloat16, check, ints, make_model, node, normal, reference
+from harness import HAS_AVX2, bfloat16, check, ints, make_model, node, normal, reference
+from test_symbolic import Artifact
 
 every_type = pytest.mark.parametrize("dtype", [np.float32, np.float16, bfloat16])
 weight_or_input = pytest.mark.parametrize("constant", [True, False], ids=["weight", "input"])
+narrow_or_host = pytest.mark.parametrize("cpu", ["x86-64-v3", "host"] if HAS_AVX2 else ["host"])
 
 
 def verify(nodes, inputs, outputs, weights=None, **options):
@@ -56,13 +58,45 @@ def test_matmul_over_several_blocks_of_each_loop(constant):
 @every_type
 def test_a_few_rows_stream_through_panels(dtype):
     sizes = (1, 301, 1100), (3, 517, 139), (4, 70, 1024), (5, 517, 333), (8, 301, 1100)
+    # Every remainder of the three streams, no whole step of them, and a depth in blocks.
+    sizes += (1, 302, 300), (1, 303, 300), (2, 2, 40000), (1, 20011, 130)
     shapes = [((m, k), (k, n)) for m, k, n in sizes]
     verify_products(shapes, dtype, constant=True, flags=["--threads", "2"])
 
 
-def test_a_large_transposed_operand_is_staged_around_the_caches():
+@narrow_or_host
+def test_a_large_transposed_operand_is_staged_around_the_caches(cpu):
     shapes = [((1024, 1280), (1024, 400), {"transA": 1}), ((700, 1013), (700, 650), {"transA": 1})]
-    verify_products(shapes, np.float32, False, "Gemm", flags=["--threads", "1"])
+    verify_products(shapes, np.float32, False, "Gemm", flags=["--threads", "1", "--cpu", cpu])
+
+
+@every_type
+@narrow_or_host
+def test_deep_blocks_are_staged_as_panels(dtype, cpu):
+    """The last panel is ragged in both directions, and the columns cross a concat's seam."""
+    nodes = [
+        node("MatMul", "a b", "y"),
+        node("Gemm", "a t", "z", transB=1),
+        node("Concat", "b c", "joined", axis=1),
+        node("MatMul", "d joined", "w"),
+    ]
+    shapes = {"a": (301, 515), "b": (515, 203), "t": (331, 515), "c": (515, 70), "d": (61, 515)}
+    inputs = {
+        name: normal(*shape, dtype=dtype, seed=seed)
+        for seed, (name, shape) in enumerate(shapes.items())
+    }
+    verify(nodes, inputs, ["y", "z", "w"], flags=["--threads", "2", "--cpu", cpu])
+
+
+@narrow_or_host
+@pytest.mark.parametrize("transposed", [0, 1])
+def test_panels_of_a_symbolic_width(tmp_path, cpu, transposed):
+    shapes = {"a": (8, 61, 259), "b": (8, "n", 259) if transposed else (8, 259, "n")}
+    order = [0, 2, 1] if transposed else [0, 1, 2]
+    nodes = [node("Transpose", "b", "t", perm=order), node("MatMul", "a t", "y")]
+    artifact = Artifact(tmp_path, "cpu", nodes, shapes, ["y"], flags=["--threads=1", "--cpu", cpu])
+    for n in (1, 17, 48, 203):
+        artifact.check(n=n)
 
 
 def test_long_tasks_over_panels_are_cut_by_rows():

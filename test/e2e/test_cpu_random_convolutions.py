@@ -5,16 +5,14 @@ They have enough channels and pixels for the CPU's special schedules, which the 
 """
 
 import os
-from pathlib import Path
 from random import Random
 
 import numpy as np
 import pytest
-from harness import check, ints, make_model, node, normal, onnx_runtime
+from harness import HAS_AVX2, check, ints, make_model, node, normal, onnx_runtime
 from test_symbolic import Artifact
 
 ROUNDS = range(int(os.environ.get("VTC_TEST_ROUNDS", "2")))
-HAS_AVX2 = " avx2 " in Path("/proc/cpuinfo").read_text()
 
 
 class Convolutions:

@@ -14,6 +14,7 @@ vtc_add_library(VTCCodeGenCPU
   MatmulBlocks.cpp
   MatmulPlan.cpp
   MatmulPrefetch.cpp
+  MatmulStaging.cpp
   MatmulTiling.cpp
   Operand.cpp
   Origins.cpp

@@ -55,15 +55,20 @@ MatmulEmitter::MatmulEmitter(Stage &stage,
   // Tiles at the edges run at full size on whatever the buffers hold, and the
   // epilogue leaves the excess out.
   int64_t paddedVectors = roundUp(plan.blockY * rowVectors, plan.tileVectors);
-  if (plan.stagesVectors) {
+  int64_t planes =
+      roundUp(plan.blockDepth, plan.transposesVectors ? lanes.count : 1);
+  if (plan.stagesPanels) {
+    planePitch = plan.tileVectors * lanes.count;
+    panelPitch = getSpreadPitch(planes * planePitch);
+    vectorBuffer = stage.allocateThreadScratch(4 * panelPitch * paddedVectors /
+                                               plan.tileVectors);
+  } else if (plan.stagesVectors) {
     // A single tile reads the buffer from end to end, and needs no gaps.
     planePitch = halo.getPlaneSize();
     if (planePitch != plan.tileVectors * lanes.count)
       planePitch = getSpreadPitch(planePitch);
     int64_t excess =
         *halo.getOffset(getY(paddedVectors), getX(paddedVectors)).asConstant();
-    int64_t planes =
-        roundUp(plan.blockDepth, plan.transposesVectors ? lanes.count : 1);
     vectorBuffer =
         stage.allocateThreadScratch(4 * (planes * planePitch + excess));
   }
@@ -97,50 +102,22 @@ MatmulEmitter::MatmulEmitter(Stage &stage,
       roundUp(sumRows, plan.transposesResults ? lanes.count : 1));
 }
 
-void MatmulEmitter::stageVectors(const LoopBlock &depth) {
-  if (plan.transposesVectors) {
-    stage.forEach(ys.getCount(stage), [&](Expr y) {
-      stageTransposed(
-          stage, plan.vectors, depth, xs,
-          [&](const Expr &step, const Expr &x) {
-            return plan.vectors.getCoords(corner.with(plan.depth, step)
-                                              .with(plan.y.steps, ys.start + y)
-                                              .with(plan.x.steps, x));
-          },
-          vectorBuffer, halo.getOffset(y, 0), planePitch);
-    });
-    return;
-  }
-  stage.forEach(depth.getCount(stage), [&](Expr step) {
-    halo.stagePlane(stage, plan.vectors,
-                    corner.with(plan.depth, depth.start + step), ys.start,
-                    xs.start, vectorBuffer, step * planePitch);
+/// As `Stage::fold`, but takes a few parts of the steps side by side. One
+/// sequential stream does not fill a core's queue of misses.
+static Values foldInStreams(Stage &stage, const Expr &count, ValueRange init,
+                            llvm::function_ref<Values(Expr, ValueRange)> body) {
+  constexpr int64_t kStreams = 3;
+  Expr length = stage.simplify(count.floorDiv(kStreams));
+  Values most = stage.fold(length, init, [&](Expr step, ValueRange in) {
+    Values out = in;
+    for (int64_t stream = 0; stream < kStreams; ++stream)
+      out = body(length * stream + step, out);
+    return out;
   });
-}
-
-void MatmulEmitter::stageScalars(const LoopBlock &depth) {
-  int64_t taps = plan.getNumTaps();
-  LoopBlock steps = {depth.start * taps, depth.size * taps,
-                     depth.extent * taps};
-  auto coordsAt = [&](const Expr &row, const Expr &step) {
-    return plan.scalars.getCoords(
-        corner.with(plan.rows, row).with(plan.reduction, step));
-  };
-  if (scalarRowStride == 1) {
-    stage.forEach(steps.getCount(stage), [&](Expr step) {
-      stageRun(
-          stage, plan.scalars, rows,
-          [&](const Expr &row) { return coordsAt(row, steps.start + step); },
-          scalarBuffer, step * scalarStepStride);
-    });
-    return;
-  }
-  stage.forEach(rows.getCount(stage), [&](Expr row) {
-    stageRun(
-        stage, plan.scalars, steps,
-        [&](const Expr &step) { return coordsAt(rows.start + row, step); },
-        scalarBuffer, row * scalarRowStride);
-  });
+  return stage.fold(stage.simplify(count.mod(kStreams)), most,
+                    [&](Expr step, ValueRange in) {
+                      return body(length * kStreams + step, in);
+                    });
 }
 
 Values MatmulEmitter::accumulate(const Tile &tile, const LoopBlock &depth,
@@ -157,6 +134,11 @@ Values MatmulEmitter::accumulate(const Tile &tile, const LoopBlock &depth,
   auto loadVector = [&](int64_t j, const Expr &step, const Expr &tapY,
                         const Expr &tapX) {
     Expr vector = tile.vector + j;
+    if (plan.stagesPanels)
+      return stage.loadAt(vectorBuffer,
+                          tile.vector.floorDiv(plan.tileVectors) * panelPitch +
+                              step * planePitch + j * lanes.count,
+                          vectorType);
     if (plan.stagesVectors)
       return stage.loadAt(vectorBuffer,
                           step * planePitch + halo.getOffset(getY(vector),
@@ -224,6 +206,8 @@ Values MatmulEmitter::accumulate(const Tile &tile, const LoopBlock &depth,
       return out;
     });
   };
+  if (plan.streamedVectors && !plan.scalarRun)
+    return foldInStreams(stage, depth.getCount(stage), sums, emitStep);
   if (!plan.scalarRun)
     return stage.fold(depth.getCount(stage), sums, emitStep);
 

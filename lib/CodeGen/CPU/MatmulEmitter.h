@@ -46,6 +46,7 @@ private:
   };
 
   void stageVectors(const LoopBlock &depth);
+  void stagePanels(const LoopBlock &depth);
   void stageScalars(const LoopBlock &depth);
   Values accumulate(const Tile &tile, const LoopBlock &depth,
                     mlir::ValueRange sums, bool mayOverhang);
@@ -105,7 +106,7 @@ private:
 
   HaloTile halo;
   mlir::Value vectorBuffer, scalarBuffer, sumBuffer;
-  int64_t planePitch = 0;
+  int64_t planePitch = 0, panelPitch = 0;
   int64_t scalarRowStride = 0, scalarStepStride = 0;
   int64_t sumPitch = 0;
   Expr sumCorner;

@@ -298,6 +298,15 @@ makePlan(const Contraction &contraction, const Host &host,
   }
   plan.cycles = cycles * double(plan.outer.getSize());
   chooseBlocks(plan, host);
+  // A tile of narrow vectors that skips through a wide block wastes parts of
+  // lines, and the hardware does not fetch ahead for it. A shallow block is
+  // quicker to stage in whole rows.
+  constexpr int64_t kMinPanelDepth = 256;
+  plan.stagesPanels =
+      plan.stagesVectors && host.vectorBytes < kCacheLineBytes &&
+      plan.getNumTaps() == 1 && plan.blockY == 1 && !plan.flatPitch &&
+      plan.blockX > plan.tileVectors * lanes &&
+      plan.blockDepth >= kMinPanelDepth;
   // After a long reduction the detour costs less than the unrolled code.
   constexpr int64_t kShortReduction = 256;
   plan.storesFromRegisters =
@@ -368,6 +377,7 @@ std::string MatmulPlan::str() const {
       numSplits, tileRows, tileVectors,
       transposesVectors ? "transposed"
       : flatPitch       ? "flat"
+      : stagesPanels    ? "staged in panels"
       : stagesVectors   ? "staged"
                         : "in place",
       sharesScalars   ? "shared"

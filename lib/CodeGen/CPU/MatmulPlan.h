@@ -131,6 +131,8 @@ struct MatmulPlan {
   /// Whether an operand is copied to scratch memory, or read where it is.
   bool stagesVectors = true;
   bool stagesScalars = true;
+  /// Whether each tile's staged columns lie apart from the others', as a panel.
+  bool stagesPanels = false;
   /// Whether a first stage copies all of `scalars`, since too many tasks would
   /// each stage the same ones.
   bool sharesScalars = false;

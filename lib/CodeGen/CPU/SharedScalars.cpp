@@ -18,7 +18,9 @@ SharedScalars::SharedScalars(KernelBuilder &kernel,
   int64_t lanes = kernel.getHost().getNumLanes();
   int64_t rows = plan.rows.getSize(), steps = plan.reduction.getSize();
   bool isAlongRows = plan.hasScalarsAlongRows();
-  panelRows = isAlongRows ? std::lcm(plan.tileRows, lanes) : plan.tileRows;
+  // Stores that go around the caches must fill whole lines.
+  panelRows = isAlongRows ? std::lcm(plan.tileRows, kCacheLineBytes / 4)
+                          : plan.tileRows;
   numPanels = divideCeilSigned(rows, panelRows);
   rowStride = isAlongRows ? 1 : getSpreadPitch(steps);
   stepStride = isAlongRows ? panelRows : 1;
