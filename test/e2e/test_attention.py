@@ -14,6 +14,7 @@ from harness import (
     normal,
     reference,
 )
+from test_symbolic import Artifact
 
 every_type = pytest.mark.parametrize("dtype", [np.float16, bfloat16, np.float32])
 
@@ -152,6 +153,22 @@ def test_decoding_with_fully_masked_splits(target, dtype):
     assert "copy" not in result.kinds
     if target != "cpu":
         assert "atom." in result.ptx, "the keys are not split"
+
+
+@pytest.mark.parametrize("rows", [1, 3, 20])
+def test_cpu_splits_share_any_number_of_keys(tmp_path, rows):
+    """Fewer blocks than splits, whole blocks only, and a last one of every size of step."""
+    nodes = [
+        node("Transpose", "k", "t", perm=[0, 2, 1]),
+        node("MatMul", "q t", "s"),
+        node("Softmax", "s", "p"),
+        node("MatMul", "p v", "y"),
+    ]
+    shapes = {"q": (2, rows, 32), "k": (2, "n", 32), "v": (2, "n", 48)}
+    artifact = Artifact(tmp_path, "cpu", nodes, shapes, ["y"], flags=["--threads=4"])
+    assert artifact.kinds == ["attention"]
+    for n in (1, 9, 127, 128, 129, 300, 1024, 1025, 2567):
+        artifact.check(n=n)
 
 
 def test_shared_heads_read_the_caches_once():

@@ -59,7 +59,7 @@ def test_matmul_over_several_blocks_of_each_loop(constant):
 def test_a_few_rows_stream_through_panels(dtype):
     sizes = (1, 301, 1100), (3, 517, 139), (4, 70, 1024), (5, 517, 333), (8, 301, 1100)
     # Every remainder of the three streams, no whole step of them, and a depth in blocks.
-    sizes += (1, 302, 300), (1, 303, 300), (2, 2, 40000), (1, 20011, 130)
+    sizes += (1, 302, 300), (1, 288, 300), (2, 2, 40000), (1, 20011, 130)
     shapes = [((m, k), (k, n)) for m, k, n in sizes]
     verify_products(shapes, dtype, constant=True, flags=["--threads", "2"])
 

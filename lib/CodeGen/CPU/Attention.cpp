@@ -14,6 +14,7 @@
 #include "Prefetch.h"
 
 #include "VTC/CodeGen/Common/AttentionProblem.h"
+#include "VTC/CodeGen/Common/LoopNest.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -41,7 +42,7 @@ struct Tiling {
   /// The groups and the rows of a task, and the rows of a register tile.
   int64_t groups = 1, rows, rowStep;
   int64_t keyBlock, numSplits;
-  Expr blocksPerSplit, numRowTiles;
+  Expr numRowTiles;
   /// The sizes of a key and of a value, in whole vectors.
   int64_t depth, width;
 };
@@ -103,6 +104,11 @@ private:
   forEachRow(llvm::function_ref<void(Expr slot, Expr group, Expr row)> body);
   void initialize();
   void processBlock(const Expr &first, bool isFull);
+  /// The steps of `step` keys that cover those of the block that exist.
+  Expr countKeySteps(int64_t step) const {
+    return isFullBlock ? tiling.keyBlock / step
+                       : ceilDiv(problem.numKeys.mod(tiling.keyBlock), step);
+  }
   Value read(Value operand, const Expr &group, const Expr &key,
              const Expr &column, Lanes along, const Expr &prefetchBytes = 0);
   Expr getLookahead(Value operand, const Expr &group, const Expr &key,
@@ -191,7 +197,6 @@ Tiling::Tiling(const AttentionProblem &problem, const Host &host)
           : divideCeilSigned(numTasks, numGroups / groups *
                                            numRowTiles.getConstantTerm());
   numSplits = divideCeilSigned(numBlocks, divideCeilSigned(numBlocks, wanted));
-  blocksPerSplit = ceilDiv(ceilDiv(problem.numKeys, keyBlock), numSplits);
 }
 
 AttentionTask::AttentionTask(Stage &e, const AttentionProblem &problem,
@@ -388,7 +393,7 @@ void AttentionTask::scoreByDotProducts() {
               dots[0], dots[0],
               llvm::to_vector(llvm::seq(r * keyStep, (r + 1) * keyStep))));
   };
-  e.forEach(tiling.keyBlock / keyStep, [&](Expr key) {
+  e.forEach(countKeySteps(keyStep), [&](Expr key) {
     e.forEach(tiling.groups, [&](Expr group) {
       e.forEach(tiling.rows / tiling.rowStep, [&](Expr step) {
         emitTile(key * keyStep, group,
@@ -510,7 +515,7 @@ void AttentionTask::updateWeights() {
 }
 
 void AttentionTask::addStreamedValues() {
-  e.forEach(tiling.keyBlock / kStreams, [&](Expr chunk) {
+  e.forEach(countKeySteps(kStreams), [&](Expr chunk) {
     e.forEach(tiling.groups, [&](Expr group) {
       multiply(weighted, scores, group, chunk * kStreams, kStreams,
                problem.width, /*accumulates=*/true, problem.value.getType(),
@@ -566,11 +571,13 @@ void AttentionTask::accumulate(const Expr &split) {
   initialize();
   // Only the last block can be ragged, so only its code checks the keys.
   Expr numFull = problem.numKeys.floorDiv(tiling.keyBlock);
-  e.forEach(tiling.blocksPerSplit, [&](Expr step) {
-    Expr block = split * tiling.blocksPerSplit + step;
-    e.ifThen({lessThan(block, numFull)},
-             [&] { processBlock(block * tiling.keyBlock, /*isFull=*/true); });
-  });
+  codegen::forEachInShare(
+      e, split, tiling.numSplits, ceilDiv(problem.numKeys, tiling.keyBlock),
+      [&](Expr block) {
+        e.ifThen({lessThan(block, numFull)}, [&] {
+          processBlock(block * tiling.keyBlock, /*isFull=*/true);
+        });
+      });
   e.ifThen({split - (tiling.numSplits - 1),
             problem.numKeys.mod(tiling.keyBlock) - 1},
            [&] { processBlock(numFull * tiling.keyBlock, /*isFull=*/false); });

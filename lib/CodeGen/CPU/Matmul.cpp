@@ -108,13 +108,16 @@ static Values foldInStreams(Stage &stage, const Expr &count, ValueRange init,
                             llvm::function_ref<Values(Expr, ValueRange)> body) {
   constexpr int64_t kStreams = 3;
   Expr length = stage.simplify(count.floorDiv(kStreams));
+  // Streams that lie whole pages apart compete for the same sets.
+  if (int64_t known = length.asConstant().value_or(0); known && known % 8 == 0)
+    length = known - 2;
   Values most = stage.fold(length, init, [&](Expr step, ValueRange in) {
     Values out = in;
     for (int64_t stream = 0; stream < kStreams; ++stream)
       out = body(length * stream + step, out);
     return out;
   });
-  return stage.fold(stage.simplify(count.mod(kStreams)), most,
+  return stage.fold(stage.simplify(count - length * kStreams), most,
                     [&](Expr step, ValueRange in) {
                       return body(length * kStreams + step, in);
                     });

@@ -95,9 +95,9 @@ Coords codegen::bindPoint(IndexEmitter &e, const Expr &index,
 }
 
 void codegen::forEachInShare(IndexEmitter &e, const Expr &part, int64_t parts,
-                             int64_t total,
+                             const Expr &total,
                              llvm::function_ref<void(Expr)> body) {
-  if (parts == total)
+  if (total == parts)
     return body(part);
   if (parts == 1)
     return e.forEach(total, body);

@@ -38,7 +38,7 @@ Coords bindPoint(IndexEmitter &e, const Expr &index, ArrayRef<Expr> extents);
 
 /// Loops over share `part` when [0, total) is dealt into `parts` even runs.
 void forEachInShare(IndexEmitter &e, const Expr &part, int64_t parts,
-                    int64_t total, function_ref<void(Expr)> body);
+                    const Expr &total, function_ref<void(Expr)> body);
 
 /// Calls `body` with the start and size of tile `index`, when [0, extent) is
 /// cut into tiles of `size`. A shorter last tile gets code of its own; if its
