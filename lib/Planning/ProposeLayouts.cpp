@@ -135,9 +135,13 @@ static void proposeChannelsLast(Proposals &proposals, const Plan &plan,
       if (!piece.isSource() || piece.coords.empty())
         continue;
       Value image = origins.sources[piece.source];
-      Expr rowBytes = getDomain(image).getExtents().back() *
-                      getElementBytes(image.getType());
-      if (rowBytes.mod(int64_t(target.vectorBytes)) != 0)
+      Expr width = getDomain(image).getExtents().back();
+      Expr rowBytes = width * getElementBytes(image.getType());
+      // A CPU may take a wider image through several kernels in bands, which
+      // needs planes and which the costs do not show.
+      constexpr int64_t kMaxCPUWidth = 24;
+      if (rowBytes.mod(int64_t(target.vectorBytes)) != 0 &&
+          (target.isGPU || width.asConstant().value_or(0) <= kMaxCPUWidth))
         propose(images, plan, origins, piece, *channels);
     }
   }
