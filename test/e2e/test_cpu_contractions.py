@@ -99,6 +99,12 @@ def test_panels_of_a_symbolic_width(tmp_path, cpu, transposed):
         artifact.check(n=n)
 
 
+@narrow_or_host
+def test_deep_pointwise_convolutions_of_small_planes(cpu):
+    shapes = [((1, 1029, 7, 7), (75, 1029, 1, 1)), ((2, 260, 5, 13), (128, 260, 1, 1))]
+    verify_products(shapes, np.float32, True, "Conv", flags=["--threads", "2", "--cpu", cpu])
+
+
 def test_long_tasks_over_panels_are_cut_by_rows():
     shapes = [((1027, 1024), (1024, 1020))]
     verify_products(shapes, np.float32, constant=True, flags=["--threads", "2"])

@@ -116,6 +116,8 @@ static void chooseDepth(MatmulPlan &plan, const Host &host) {
   // one task can take all rows.
   if (plan.hasStreamingScalars() && plan.fitsWhole(plan.tileVectors, host))
     maxDepth = std::max(maxDepth, depth);
+  if (plan.keepsScalarsNear(host))
+    maxDepth = host.l1Bytes / 4 / kCacheLineBytes;
   if (isWide(plan, host))
     maxDepth =
         std::min(maxDepth, getBudget(host) / roundUp(plan.x.steps.getSize(),

@@ -329,10 +329,8 @@ makePlan(const Contraction &contraction, const Host &host,
       (plan.blockRows >= plan.rows.getSize() && rows > kMaxStreamedRows);
   plan.prefetchesPanels = plan.isInPanels && !plan.stagesVectors &&
                           plan.depth.isStatic() && isSpilled && hasTime;
-  if (int64_t stride = plan.scalars.getStride(plan.depth).value_or(0);
-      !plan.stagesScalars && plan.getNumTaps() == 1 && plan.tileRows > 1 &&
-      4 * stride >= kCacheLineBytes)
-    plan.scalarStride = stride;
+  if (plan.hasStridedScalars() && !plan.keepsScalarsNear(host))
+    plan.scalarStride = *plan.scalars.getStride(plan.depth);
   // A run is cut into a loop for each row, which must be worth starting.
   constexpr int64_t kLongRun = 128;
   plan.prefetchesScalars =

@@ -75,6 +75,17 @@ struct MatmulPlan {
   bool hasStreamingScalars() const {
     return !stagesScalars && getNumTaps() == 1 && scalars.getStride(depth) == 1;
   }
+  /// Whether each step of a tile finds its scalars in place, in another line.
+  bool hasStridedScalars() const {
+    return !stagesScalars && getNumTaps() == 1 && tileRows > 1 &&
+           4 * scalars.getStride(depth).value_or(0) >= kCacheLineBytes;
+  }
+  /// Whether blocks are so shallow that those lines stay in the first-level
+  /// cache. A small tile has no loads to spare for fetching them ahead.
+  bool keepsScalarsNear(const Host &host) const {
+    return hasStridedScalars() && host.vectorBytes < kCacheLineBytes &&
+           4 * rows.getSize() * depth.getSize() <= host.l2Bytes;
+  }
   /// The vectors that `numY` whole steps of `y` take.
   Expr countVectors(const Expr &numY, int64_t lanes) const {
     int64_t width = x.steps.getSize();
