@@ -109,8 +109,8 @@ static std::optional<unsigned> findChannels(const Contraction &conv,
   if (!summed)
     return findDim(conv.batchDims);
   unsigned loop = *conv.lhsCoords[*summed].asDim();
-  int64_t taps = conv.getSize(conv.kDims) / conv.extents[loop];
-  return taps == countWinogradTaps(conv, target) ? summed : std::nullopt;
+  int64_t depth = conv.extents[loop] * countWinogradTaps(conv, target);
+  return depth == conv.getSize(conv.kDims) ? summed : std::nullopt;
 }
 
 /// A GPU loads only aligned vectors, so it reads an image whose rows are not
